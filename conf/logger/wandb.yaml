@@ -1,0 +1,9 @@
+_target_: yolo_lightning.training.dashboard.Dashboard
+mode: offline
+project: yolo_lightning
+entity: null
+group: null
+name: null
+id: null
+tags: []
+images: 8

@@ -1,0 +1,3 @@
+_target_: yolo_lightning.loss.PaperLoss
+lambda_coord: 5.0
+lambda_noobj: 0.5

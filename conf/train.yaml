@@ -1,0 +1,23 @@
+# Later entries win: data suggests a size, batch and run length, and an experiment overrules it.
+defaults:
+  - command
+  - _self_
+  - trainer: default
+  - model: fast_yolo
+  - loss: paper
+  - optimizer: sgd
+  - schedule: paper
+  - augment: paper
+  - metric: default
+  - logger: wandb
+  - data: shapes
+  - experiment: null
+
+seed: 0
+resume: null
+init_from: null
+allow_scratch: true
+
+hydra:
+  sweep:
+    subdir: ${job_name:}

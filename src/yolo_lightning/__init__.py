@@ -1,0 +1,1 @@
+"""YOLOv1 as a PyTorch Lightning and Hydra experiment framework."""

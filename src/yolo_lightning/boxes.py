@@ -1,0 +1,73 @@
+"""Box geometry, and the two things that boxes stand for: objects and detections.
+
+A box is (x_min, y_min, x_max, y_max) in continuous coordinates: the first pixel spans 0 to 1.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Size = tuple[int, int]  # width, height
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """What is annotated in one image."""
+
+    boxes: np.ndarray  # (n, 4) pixels
+    labels: np.ndarray  # (n,) indices of classes
+    difficult: np.ndarray  # (n,) bool: not trained on, and neither a hit nor a miss when scoring
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, which: Any) -> "Objects":
+        return Objects(self.boxes[which], self.labels[which], self.difficult[which])
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """What a detector found in one image."""
+
+    boxes: np.ndarray  # (n, 4) pixels
+    scores: np.ndarray  # (n,)
+    labels: np.ndarray  # (n,) indices into `classes`
+    classes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, which: Any) -> "Detections":
+        return replace(
+            self, boxes=self.boxes[which], scores=self.scores[which], labels=self.labels[which]
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """The class name of each box."""
+        return [self.classes[label] for label in self.labels]
+
+
+def corners(centres: Tensor, sizes: Tensor) -> Tensor:
+    """Boxes (..., 4) from centres (..., 2) and widths and heights (..., 2)."""
+    return torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1)
+
+
+def iou(a: Tensor, b: Tensor) -> Tensor:
+    """Intersection over union of boxes (..., 4) that broadcast together. Empty boxes give 0."""
+    low, high = torch.maximum(a[..., :2], b[..., :2]), torch.minimum(a[..., 2:], b[..., 2:])
+    intersection = _area((high - low).clamp(min=0))
+    union = _area(a[..., 2:] - a[..., :2]) + _area(b[..., 2:] - b[..., :2]) - intersection
+    return intersection / union.clamp(min=torch.finfo(union.dtype).tiny)
+
+
+def has_area(boxes: np.ndarray) -> np.ndarray:
+    """Which of the boxes (n, 4) have a positive width and height."""
+    return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+
+
+def _area(sizes: Tensor) -> Tensor:
+    return sizes[..., 0] * sizes[..., 1]

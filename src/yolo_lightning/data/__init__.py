@@ -1,0 +1,1 @@
+"""Data sets: reading, checking, splitting, augmenting and batching."""

@@ -1,0 +1,39 @@
+"""A data set as the rest of the package sees it: checked samples, in splits."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from yolo_lightning.boxes import Objects, Size
+from yolo_lightning.data.problems import Problems
+from yolo_lightning.images import ImageFile
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str  # what a results file calls the image
+    size: Size
+    objects: Objects
+    path: Path | None = None
+    digest: bytes = b""  # equal for copies of one image file
+
+    def read(self, at_least: int | None = None) -> np.ndarray:
+        """The image; see `ImageFile.decode` for `at_least`."""
+        assert self.path is not None, "the data set was opened without its images"
+        return ImageFile.open(self.path).decode(at_least)
+
+    def to_learn(self) -> tuple[np.ndarray, np.ndarray]:
+        """The boxes, in fractions of the image, and labels of the objects that are trained on."""
+        easy = self.objects[~self.objects.difficult]
+        return easy.boxes / (*self.size, *self.size), easy.labels
+
+
+@dataclass(frozen=True)
+class DataSet:
+    description: str  # how the files were understood
+    classes: tuple[str, ...]
+    splits: dict[str, list[Sample]]  # those of SPLITS that exist
+    problems: Problems = field(default_factory=Problems)

@@ -1,0 +1,36 @@
+"""The failures that are reported as one message instead of a traceback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+
+class UserError(Exception):
+    """Something the user can put right. The message names the file or key at fault."""
+
+
+class DivergedError(UserError):
+    """The loss or the weights are no longer finite."""
+
+
+class Stopped(BaseException):
+    """A signal ended the work early. Like KeyboardInterrupt, it passes `except Exception`."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.exit_status = 128 + signal_number
+
+
+@contextmanager
+def naming_settings(group: str = "") -> Iterator[None]:
+    """Turn pydantic's complaints about values into a `UserError` that names their keys."""
+    try:
+        yield
+    except ValidationError as error:
+        lines = [
+            f"{'.'.join(filter(None, map(str, (group, *each['loc']))))}: {each['msg']}"
+            + ("." if each["type"].startswith("missing") else f" (got {each['input']!r}).")
+            for each in error.errors()
+        ]
+        raise UserError("\n".join(lines)) from error

@@ -1,0 +1,86 @@
+"""Between boxes and the S×S tensor (section 2 of the paper).
+
+N images, S cells a side (rows first), B boxes a cell, C classes.
+
+    prediction  (N, S, S, B·5 + C)   B times (x, y, √w, √h, confidence), then class probabilities
+    target      (N, S, S, 6)         1 if the cell has an object, x, y, w, h, class index
+
+x and y are offsets in the cell; w and h are fractions of the image.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.ops import batched_nms
+
+from yolo_lightning.boxes import Detections, Size, corners, has_area
+
+
+class Prediction(NamedTuple):
+    offsets: Tensor  # (N, S, S, B, 2)
+    root_sizes: Tensor  # (N, S, S, B, 2)
+    confidences: Tensor  # (N, S, S, B)
+    classes: Tensor  # (N, S, S, C)
+
+
+def split_prediction(output: Tensor, boxes_per_cell: int) -> Prediction:
+    """Name the parts of a network's output, in fp32."""
+    output = output.float()
+    boxes = output[..., : boxes_per_cell * 5].unflatten(-1, (boxes_per_cell, 5))
+    return Prediction(
+        boxes[..., :2], boxes[..., 2:4], boxes[..., 4], output[..., boxes_per_cell * 5 :]
+    )
+
+
+def responsible_cells(boxes: np.ndarray, grid_size: int) -> np.ndarray:
+    """The (column, row) that holds the centre of each box (n, 4), given in fractions."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    return np.minimum((centres * grid_size).astype(np.int64), grid_size - 1)
+
+
+def encode(boxes: np.ndarray, labels: np.ndarray, grid_size: int) -> np.ndarray:
+    """One image's target (S, S, 6) from boxes in fractions. A cell keeps its first object."""
+    cells = responsible_cells(boxes, grid_size)
+    offsets = (boxes[:, :2] + boxes[:, 2:]) / 2 * grid_size - cells
+    values = np.column_stack([np.ones(len(boxes)), offsets, boxes[:, 2:] - boxes[:, :2], labels])
+    taken, first = np.unique(cells[:, 1] * grid_size + cells[:, 0], return_index=True)
+    target = np.zeros((grid_size * grid_size, 6), np.float32)
+    target[taken] = values[first]
+    return target.reshape(grid_size, grid_size, 6)
+
+
+def decode(prediction: Prediction) -> tuple[Tensor, Tensor]:
+    """Boxes (N, S·S·B, 4) in fractions of the image, and their score for each class (N, S·S·B, C).
+
+    The score is equation 1: confidence × class probability.
+    """
+    grid_size = prediction.offsets.shape[1]
+    steps = torch.arange(grid_size, device=prediction.offsets.device)
+    cells = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), dim=-1).unsqueeze(2)
+    boxes = corners((cells + prediction.offsets) / grid_size, prediction.root_sizes.square())
+    # The outputs are linear, and two negative factors must not make a detection.
+    scores = prediction.confidences.relu().unsqueeze(4) * prediction.classes.relu().unsqueeze(3)
+    return boxes.clamp(0, 1).flatten(1, 3), scores.flatten(1, 3)
+
+
+def select(
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    size: Size,
+    classes: tuple[str, ...],
+    min_score: float,
+    nms_iou: float | None,
+) -> Detections:
+    """One image's detections, best first and in pixels, from its row of `decode`'s results.
+
+    Within a class, a box that overlaps a better one by more than `nms_iou` is dropped.
+    """
+    rows, labels = np.nonzero((scores > min_score) & has_area(boxes)[:, None])
+    pixels = boxes[rows] * np.array([*size, *size], np.float32)
+    found = Detections(pixels, scores[rows, labels], labels, classes)
+    if nms_iou is not None:
+        kept = batched_nms(*map(torch.from_numpy, (boxes[rows], found.scores, labels)), nms_iou)
+        found = found[np.sort(kept.numpy())]
+    return found[np.argsort(-found.scores, kind="stable")]

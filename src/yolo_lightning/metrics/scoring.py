@@ -1,0 +1,38 @@
+"""The `metric` settings, and a score with the names it needs to be understood."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from yolo_lightning.protocols import describe_protocol
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class Scoring(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    protocol: Literal["voc07", "voc12"] = "voc07"
+    iou: Annotated[float, Field(gt=0, le=1)] = 0.5
+    min_score: Fraction = 0.001
+    nms_iou: Fraction | None = 0.5
+
+    def describe(self) -> str:
+        return describe_protocol(self.protocol, self.iou)
+
+
+class Score(BaseModel):
+    map: float
+    protocol: str
+    iou: float
+    split: str
+    images: int
+    ap: dict[str, float | None]  # None for a class without objects in the split
+
+
+def ap_by_name(classes: Sequence[str], ap: Sequence[float]) -> dict[str, float | None]:
+    return {
+        name: None if math.isnan(each) else each for name, each in zip(classes, ap, strict=True)
+    }

@@ -1,0 +1,26 @@
+"""Everything that defines a detector except its weights, as plain data."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+
+class Architecture(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    trunk: dict[str, Any]  # `name`, a module of `models.trunks`, and its options
+    head: dict[str, Any]  # likewise for `models.heads`
+    classes: Annotated[tuple[str, ...], Field(min_length=1)]
+    image_size: Annotated[int, Field(ge=32, le=4096)] = 448
+    grid_size: Annotated[int, Field(ge=1, le=128)] = 7
+    boxes_per_cell: PositiveInt = 2
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    batch_norm: bool = False
+    calm_start: bool = False  # begin by predicting a centred box in every cell
+    # Of RGB values in 0-1. None takes the trunk's.
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+
+    @property
+    def cell_outputs(self) -> int:
+        return self.boxes_per_cell * 5 + len(self.classes)

@@ -1,0 +1,50 @@
+"""Darknet's layers, and the builder that reads a table of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+LEAK = 0.1
+
+
+class Conv(NamedTuple):
+    """A row of a network's table."""
+
+    filters: int
+    kernel: int
+    stride: int = 1
+    pool: bool = False  # followed by a 2×2 max-pool
+
+
+class ConvBlock(nn.Module):
+    """Convolution, optional batch norm, leaky ReLU, optional max-pool."""
+
+    def __init__(self, channels: int, row: Conv, batch_norm: bool) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(
+            channels, row.filters, row.kernel, row.stride, row.kernel // 2, bias=not batch_norm
+        )
+        self.norm: nn.Module = nn.BatchNorm2d(row.filters) if batch_norm else nn.Identity()
+        self.pool = nn.MaxPool2d(2, ceil_mode=True) if row.pool else nn.Identity()
+        nn.init.kaiming_normal_(self.conv.weight)
+        if self.conv.bias is not None:
+            nn.init.zeros_(self.conv.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The activation only ever rises, so pooling first gives the same for a quarter of the work.
+        return nn.functional.leaky_relu(self.pool(self.norm(self.conv(x))), LEAK, inplace=True)
+
+
+def convolutions(channels: int, table: Sequence[Conv], batch_norm: bool) -> list[ConvBlock]:
+    inputs = [channels, *(row.filters for row in table)]
+    return [ConvBlock(n, row, batch_norm) for n, row in zip(inputs, table, strict=False)]
+
+
+def connected(inputs: int, outputs: int) -> nn.Linear:
+    """A fully connected layer with Darknet's initial weights."""
+    layer = nn.utils.skip_init(nn.Linear, inputs, outputs)
+    bound = (2 / inputs) ** 0.5
+    nn.init.uniform_(layer.weight, -bound, bound)
+    nn.init.zeros_(layer.bias)
+    return layer

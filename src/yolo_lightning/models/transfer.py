@@ -1,0 +1,52 @@
+"""Starting a network from another's weights."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from yolo_lightning.errors import UserError
+from yolo_lightning.models.layers import ConvBlock
+from yolo_lightning.models.network import Yolo
+
+
+def fold_norms(network: nn.Module) -> None:
+    """Merge each `ConvBlock`'s batch norm, as it acts at test time, into its convolution."""
+    for block in network.eval().modules():
+        if isinstance(block, ConvBlock) and isinstance(block.norm, nn.BatchNorm2d):
+            block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), nn.Identity()
+
+
+@torch.no_grad()
+def transfer(source: Yolo, network: Yolo) -> str:
+    """Copy every layer that means the same in both networks, and say what was left out."""
+    theirs, ours = source.architecture, network.architecture
+    if theirs.trunk != ours.trunk:
+        raise UserError(f"its trunk is {theirs.trunk}, but the model's is {ours.trunk}.")
+    if not ours.batch_norm:
+        fold_norms(source)
+    network.set_normalisation(theirs.mean, theirs.std)
+
+    outputs = ("classes", "grid_size", "boxes_per_cell")
+    same_output = all(getattr(theirs, key) == getattr(ours, key) for key in outputs)
+    offered = _layers(source)
+    loaded, left_out = [], []
+    for name, layer in _layers(network).items():
+        other = offered.get(name, {})
+        fits = (
+            (name.startswith("trunk.") or theirs.head == ours.head)
+            and (name != "head.output" or same_output)
+            and all(key in other and other[key].shape == own.shape for key, own in layer.items())
+        )
+        (loaded if fits else left_out).append(name)
+        if fits:
+            for key, own in layer.items():
+                own.copy_(other[key])
+    return f"loaded {len(loaded)} layers; left out: {', '.join(left_out) or 'none'}"
+
+
+def _layers(network: nn.Module) -> dict[str, dict[str, Tensor]]:
+    layers: dict[str, dict[str, Tensor]] = {}
+    for full_name, tensor in network.state_dict().items():
+        name, _, key = full_name.rpartition(".")
+        layers.setdefault(name, {})[key] = tensor
+    return layers

@@ -1,0 +1,42 @@
+"""A run's learning curves."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+
+from yolo_lightning.reporting.figures import figure
+from yolo_lightning.run_folder import RunFolder
+
+
+def series(rows: Sequence[dict[str, str]], column: str) -> tuple[list[int], list[float]]:
+    """The steps at which `column` was logged, and its values."""
+    logged = [row for row in rows if column in row]
+    return [int(row["step"]) for row in logged], [float(row[column]) for row in logged]
+
+
+def loss_axes(axes: Axes, title: str) -> None:
+    axes.set(title=title, xlabel="step")
+    if any(0 < value < float("inf") for line in axes.lines for value in line.get_xydata()[:, 1]):  # type: ignore
+        axes.set_yscale("log")
+        # The default labels are mathtext, which is switched off.
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
+
+
+def plot_learning_curves(folder: RunFolder, protocol: str) -> None:
+    rows = folder.read_metrics()
+    columns = dict.fromkeys(name for row in rows for name in row)
+    with figure(13, 3.8, folder.plots / "learning_curves.png") as drawing:
+        total, terms, score = drawing.subplots(1, 3)
+        for column in columns:
+            stage, _, name = column.partition("/")
+            if name == "loss" and stage in ("train", "val"):
+                total.plot(*series(rows, column), ".-", label=stage)
+            elif stage == "train":
+                terms.plot(*series(rows, column), ".-", label=name)
+        for axes, title in (total, "Loss"), (terms, "Terms of the training loss"):
+            loss_axes(axes, title)
+            if axes.lines:
+                axes.legend()
+        score.plot(*series(rows, "val/map"), ".-")
+        score.set(title=f"Validation mAP ({protocol})", xlabel="step", ylim=(0, 1))

@@ -1,0 +1,37 @@
+"""Tables for the terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from yolo_lightning.protocols import describe_protocol
+
+
+def cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for name in header:
+        table.add_column(Text(name), overflow="fold")  # as Text, brackets are not markup
+    for row in rows:
+        table.add_row(*(Text(cell(value)) for value in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 10_000  # a log has no edge to fold at
+    console.print(table)
+
+
+def print_score(results: dict[str, Any]) -> None:
+    print_table(["class", "AP"], results["ap"].items())
+    print(
+        f"mAP {results['map']:.4f} on {results['split']} "
+        f"({results['images']:,} images; {describe_protocol(results['protocol'], results['iou'])})"
+    )

@@ -1,0 +1,75 @@
+"""The files of a run."""
+
+import csv
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from yolo_lightning.errors import UserError
+from yolo_lightning.files import write_text
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.csv"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.json"
+
+    @property
+    def plots(self) -> Path:
+        return self.path / "plots"
+
+    @property
+    def best(self) -> Path:
+        return self.path / "checkpoints" / "best.ckpt"
+
+    @property
+    def last(self) -> Path:
+        return self.path / "checkpoints" / "last.ckpt"
+
+    def require_unused(self) -> None:
+        for used in (self.config, self.metrics, self.results, self.best.parent):
+            if used.exists():
+                raise UserError(
+                    f"{self.path} already holds a run ({used.name}). Choose another "
+                    "hydra.run.dir, or continue a training with resume=."
+                )
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        write_text(self.config, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+    def read_config(self) -> dict[str, Any]:
+        return self._read(self.config, yaml.safe_load)
+
+    def read_results(self) -> dict[str, Any]:
+        """Empty until the run has ended."""
+        return self._read(self.results, json.loads) if self.results.exists() else {}
+
+    def read_metrics(self) -> list[dict[str, str]]:
+        """The logged rows, without empty cells and without a last line that a crash cut short."""
+        text = self.metrics.read_text("utf-8-sig", "replace") if self.metrics.exists() else ""
+        rows = csv.DictReader(text[: text.rfind("\n") + 1].splitlines(keepends=True))
+        return [{name: value for name, value in row.items() if value} for row in rows]
+
+    @staticmethod
+    def _read(path: Path, parse: Any) -> dict[str, Any]:
+        try:
+            content = parse(path.read_bytes())
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise UserError(f"Cannot read {path}: {error}") from error
+        if not isinstance(content, dict):
+            raise UserError(f"{path} is not the {path.name} of a run.")
+        return content

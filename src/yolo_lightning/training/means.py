@@ -1,0 +1,30 @@
+"""Running means that stay on the device until they are asked for."""
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+class Means:
+    """Means of named values over images, exact however unevenly processes share the images."""
+
+    def __init__(self) -> None:
+        self.sums: dict[str, Tensor] = {}
+        self.images = 0
+
+    def add(self, means: dict[str, Tensor], images: int) -> None:
+        for name, mean in means.items():
+            self.sums[name] = self.sums.get(name, 0) + mean.detach() * images
+        self.images += images
+
+    def pop(self) -> dict[str, float]:
+        """The means over all processes since the last call, which all of them must make."""
+        values = torch.stack(list(self.sums.values())).tolist() if self.sums else []
+        shares = [(dict(zip(self.sums, values, strict=True)), self.images)]
+        if dist.is_initialized():
+            shares = shares * dist.get_world_size()
+            dist.all_gather_object(shares, shares[0])
+        self.sums, self.images = {}, 0
+        images = sum(count for _, count in shares)
+        names = dict.fromkeys(name for sums, _ in shares for name in sums)
+        return {name: sum(sums.get(name, 0) for sums, _ in shares) / images for name in names}
