@@ -20,12 +20,15 @@ class Objects:
     boxes: np.ndarray  # (n, 4) pixels
     labels: np.ndarray  # (n,) indices of classes
     difficult: np.ndarray  # (n,) bool: not trained on, and neither a hit nor a miss when scoring
+    # COCO's protocol alone uses these two.
+    crowd: np.ndarray | None = None  # (n,) bool; a crowd is also difficult
+    areas: np.ndarray | None = None  # (n,) of the outline where known, else NaN
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, which: Any) -> "Objects":
-        return Objects(self.boxes[which], self.labels[which], self.difficult[which])
+        return Objects(*(None if each is None else each[which] for each in vars(self).values()))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)

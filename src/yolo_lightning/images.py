@@ -18,6 +18,7 @@ from yolo_lightning.errors import UserError
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff"})
 MAX_IMAGE_PIXELS = 160_000_000
 MAX_IMAGE_BYTES = 1_000_000_000
+SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that exchange width and height
 
 _DECODE_FLAGS = {
     1: cv2.IMREAD_COLOR_RGB,
@@ -55,14 +56,16 @@ class ImageFile(NamedTuple):
                 width, height = header.size
                 if width * height > MAX_IMAGE_PIXELS:
                     raise too_large
-                orientation = header.getexif().get(ExifTags.Base.Orientation, 1)
-                # Pillow reports the upright size for TIFF, and the stored one for the rest.
-                sideways = orientation in (5, 6, 7, 8) and header.format != "TIFF"
+                # Not getexif(): it decodes a whole PNG, and heeds XMP, which OpenCV does not.
+                exif = Image.Exif()
+                exif.load(header.info.get("exif", b""))
+                orientation = exif.get(ExifTags.Base.Orientation, 1)
         except Image.DecompressionBombError as error:
             raise too_large from error
         except (OSError, SyntaxError, ValueError) as error:
             raise UserError(f"{path}: the image is damaged, or not an image.") from error
-        return cls(path, content, (height, width) if sideways else (width, height), orientation)
+        size = (height, width) if orientation in SIDEWAYS else (width, height)
+        return cls(path, content, size, orientation)
 
     def decode(self, at_least: int | None = None) -> np.ndarray:
         """The pixels. With `at_least`, a JPEG may come smaller, down to that short side, sooner."""

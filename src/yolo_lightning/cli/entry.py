@@ -25,13 +25,24 @@ from yolo_lightning.run_folder import RunFolder
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
-_QUOTED_KEYS = (*PATH_KEYS, "source", "hydra.run.dir", "hydra.sweep.dir")
+_QUOTED_KEYS = (
+    *PATH_KEYS,
+    "source",
+    "data.images",
+    "data.names",
+    "data.train",
+    "data.val",
+    "data.test",
+    "hydra.run.dir",
+    "hydra.sweep.dir",
+)
 
 
 def run_command(name: str, task: Callable[[DictConfig], Any]) -> None:
     """Compose `conf/<name>.yaml` with the command line, and call `task` with it."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors then reach us instead of Hydra's printer
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a file it cannot read gets our message
     run_name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}"
     OmegaConf.register_new_resolver("run_name", lambda: run_name, replace=True)
     sys.argv[1:] = [quote_path(argument, is_sweep()) for argument in sys.argv[1:]]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Sample:
     objects: Objects
     path: Path | None = None
     digest: bytes = b""  # equal for copies of one image file
+    id: int | str | None = None  # in COCO JSON
 
     def read(self, at_least: int | None = None) -> np.ndarray:
         """The image; see `ImageFile.decode` for `at_least`."""
@@ -37,3 +39,14 @@ class DataSet:
     classes: tuple[str, ...]
     splits: dict[str, list[Sample]]  # those of SPLITS that exist
     problems: Problems = field(default_factory=Problems)
+    class_ids: dict[str, int] = field(default_factory=dict)  # in COCO JSON
+
+
+class Request(NamedTuple):
+    """How much of a data set is needed."""
+
+    split: str | None = None  # one of SPLITS, or "auto" for the last that exists. None: all
+    images: bool = True  # False lets image files be missing, and does not decode them
+
+
+EVERYTHING = Request()

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from yolo_lightning.boxes import Objects
-from yolo_lightning.data.samples import SPLITS, DataSet, Sample
+from yolo_lightning.data.samples import SPLITS, DataSet, Request, Sample
 from yolo_lightning.data.source import DataSource
 
 CLASSES = ("ellipse", "rectangle", "triangle")
@@ -21,7 +21,7 @@ class Shapes(DataSource):
     val_images: NonNegativeInt = 256
     test_images: NonNegativeInt = 512
 
-    def read(self) -> DataSet:
+    def read(self, request: Request) -> DataSet:
         counts = self.train_images, self.val_images, self.test_images
         splits: dict[str, list[Sample]] = {
             split: [_scene(split, index) for index in range(count)]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
-from yolo_lightning.data.samples import SPLITS, DataSet, Sample
+from yolo_lightning.data.samples import EVERYTHING, SPLITS, DataSet, Request, Sample
 
 
 class DataSource(BaseModel, ABC):
@@ -20,20 +20,22 @@ class DataSource(BaseModel, ABC):
     split_seed: int = 0
 
     @abstractmethod
-    def read(self) -> DataSet:
+    def read(self, request: Request) -> DataSet:
         """The splits that the data comes with."""
 
-    def load(self) -> DataSet:
+    def load(self, request: Request = EVERYTHING) -> DataSet:
         """The data, with a validation split taken from training if it has none."""
-        data = self.read()
+        data = self.read(request)
         if "val" in data.splits or "train" not in data.splits or not self.val_fraction:
             return data
         train, val = hold_out(data.splits["train"], self.val_fraction, self.split_seed)
+        if not val:
+            return data
         splits = data.splits | {"train": train, "val": val}
         return replace(
             data,
             description=f"{data.description}; val held out of train (data.val_fraction)",
-            splits={name: splits[name] for name in SPLITS if splits.get(name)},
+            splits={name: splits[name] for name in SPLITS if name in splits},
         )
 
 

@@ -1,0 +1,169 @@
+"""The files of a user's folder, and finding the one that a name means."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import takewhile
+from pathlib import Path
+from urllib.parse import unquote
+
+from yolo_lightning.data.records import clean_name
+from yolo_lightning.errors import UserError
+from yolo_lightning.images import IMAGE_SUFFIXES
+
+MAX_FILES = 5_000_000
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_IMAGE_WORDS = {"images", "image", "img", "imgs", "jpegimages"}
+# Words that may stand beside a split's in a folder name: obj_train_data, but not test_tubes.
+_FILLER = _IMAGE_WORDS | {"obj", "data", "dataset", "set", "split", "labels", "annotations", "xml"}
+_SUFFIXES = IMAGE_SUFFIXES | {".xml", ".txt"}
+
+
+class Folder:
+    """Everything under `root` except hidden files and this package's own run folders."""
+
+    def __init__(
+        self,
+        root: Path,
+        images: Path | None = None,
+        names: Path | None = None,
+        only: Path | None = None,
+    ) -> None:
+        """The user may give the images' folder, the class names' file, and `only` one of a type."""
+        self.root, self.names = root, names
+        self._files: dict[str, list[Path]] = defaultdict(list)
+        for path in walk(root):
+            self._files[path.suffix.lower()].append(path)
+        if only:
+            self._files[only.suffix.lower()] = [only]
+        self.images = self.files(*IMAGE_SUFFIXES)
+        if not self.images and not images:
+            beside = (root.parent / name for name in ("images", "JPEGImages"))
+            images = next((path for path in beside if path.is_dir()), None)
+        if images:
+            self.images = [path for path in walk(images) if path.suffix.lower() in IMAGE_SUFFIXES]
+        self.image_root = images or root
+        self.image_index = Index(self.images, root)
+
+    def files(self, *suffixes: str) -> list[Path]:
+        return sorted((path for each in suffixes for path in self._files.get(each, ())), key=str)
+
+
+def walk(root: Path) -> Iterator[Path]:
+    count = 0
+    for place, folders, files in os.walk(root, onerror=_unreadable, followlinks=True):
+        here = Path(place)
+        if here != root and "config.yaml" in files and {"results.json", "metrics.csv"} & {*files}:
+            folders.clear()
+            continue
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith((".", "__MACOSX")) and not _links_back(here / name)
+        )
+        count += len(files)
+        if count > MAX_FILES:
+            raise UserError(f"{root}: a folder is limited to {MAX_FILES:,} files.")
+        yield from (here / name for name in sorted(files) if not name.startswith("."))
+
+
+def _links_back(folder: Path) -> bool:
+    return folder.is_symlink() and any(folder.samefile(parent) for parent in folder.parents)
+
+
+def _unreadable(error: OSError) -> None:
+    raise UserError(f"{error.filename}: {error.strerror}.")
+
+
+class Index:
+    """Finds files by name, whatever the letter case, extension or folders written before it."""
+
+    def __init__(self, paths: Iterable[Path], root: Path) -> None:
+        self.root = root
+        self.by_stem: dict[str, list[Path]] = defaultdict(list)
+        for path in paths:
+            self.by_stem[stem(path.name).casefold()].append(path)
+        # Frames of many videos share their names. Without this, each would be compared with all.
+        self.by_folder: dict[tuple[str, str], list[Path]] = defaultdict(list)
+        for key, same in self.by_stem.items():
+            for path in same if len(same) > 8 else ():
+                for part in set(folders_below(path, root)):
+                    self.by_folder[key, part].append(path)
+
+    def find(self, reference: str, near: Path | None = None) -> Path | None:
+        """The file that `reference` means when it is written in the file `near`."""
+        *written, name = parts_of(reference) or [""]
+        key = stem(name).casefold()
+        if key not in self.by_stem:
+            key = unquote(key)  # Label Studio writes URLs
+        candidates = self.by_stem.get(key, [])
+        if len(candidates) < 2:
+            return candidates[0] if candidates else None
+
+        written = [part.casefold() for part in written]
+        context = {*(folders_below(near, self.root) if near else ())}
+        splits = {split_of_name(part) for part in (*context, near.stem if near else "")} - {None}
+        narrowed = (self.by_folder.get((key, part)) for part in (*written, *context))
+        candidates = min(filter(None, narrowed), key=len, default=candidates)
+
+        def likeness(path: Path) -> tuple[int, ...]:
+            folders = folders_below(path, self.root)
+            return (
+                _shared(folders[::-1], written[::-1]),
+                len(context & {*folders}),
+                any(split_of_name(part) in splits for part in folders),
+                near is not None and path.parent == near.parent,
+                clean_name(path.name) == name,
+                stem(path.name) == stem(name),
+                not _IMAGE_WORDS.isdisjoint(folders),  # rather than masks
+            )
+
+        best, *others = sorted(candidates, key=likeness, reverse=True)
+        if others and likeness(others[0]) == likeness(best):
+            raise UserError(f"{near or 'A name'}: {reference} could be {best} or {others[0]}.")
+        return best
+
+
+def parts_of(reference: str) -> list[str]:
+    """A path that any system wrote, in parts."""
+    return [part for part in re.split(r"[\\/]", clean_name(reference)) if part not in ("", ".")]
+
+
+def stem(name: str) -> str:
+    """Without its extension, if it has one: `img.v2` stays whole."""
+    base, dot, suffix = clean_name(name).rpartition(".")
+    return base if f"{dot}{suffix}".lower() in _SUFFIXES else base + dot + suffix
+
+
+def folders_below(path: Path, root: Path) -> tuple[str, ...]:
+    return _folders(os.path.dirname(path), str(root))  # noqa: PTH120 - strings are 5× as fast
+
+
+@lru_cache(maxsize=4096)
+def _folders(folder: str, root: str) -> tuple[str, ...]:
+    parts, above = Path(folder).parts, Path(root).parts
+    shared = _shared(parts, above)
+    return tuple(clean_name(part).casefold() for part in parts[shared:])
+
+
+def _shared(a: Sequence[str], b: Sequence[str]) -> int:
+    """How many parts two paths begin with alike."""
+    return len(list(takewhile(bool, map(str.__eq__, a, b))))
+
+
+@lru_cache(maxsize=4096)
+def split_of_name(name: str, any_company: bool = True) -> str | None:
+    """The split that a folder or file is named for, as in `valid` or `instances_train2017`."""
+    words = set(re.findall(r"[a-z]+", name.lower()))
+    splits = {_SPLIT_WORDS[word] for word in words & _SPLIT_WORDS.keys()}
+    if splits == {"train", "val"}:
+        splits = {"train"}
+    plain = any_company or words <= _FILLER | _SPLIT_WORDS.keys()
+    return splits.pop() if len(splits) == 1 and plain else None
