@@ -5,10 +5,10 @@ data:
   val_images: 256
   test_images: 512
   image_size: 96
-  batch_size: 32
+  batch_size: 64
   val_fraction: 0.1
   split_seed: 0
   workers: null
 
 trainer:
-  max_epochs: 8
+  max_epochs: 10

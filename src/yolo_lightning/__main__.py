@@ -2,6 +2,7 @@
 
 COMMANDS = {
     "train": "train a detector, then score it; with -m, a sweep",
+    "report": "compare runs or a sweep",
 }
 
 if __name__ == "__main__":

@@ -73,3 +73,14 @@ class RunFolder:
         if not isinstance(content, dict):
             raise UserError(f"{path} is not the {path.name} of a run.")
         return content
+
+
+def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys, joined by dots as on the command line."""
+    flat = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat

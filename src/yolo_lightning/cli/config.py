@@ -6,6 +6,7 @@ from typing import Any
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue
 from pydantic import ValidationError
 
 from yolo_lightning.errors import UserError, naming_settings
@@ -21,18 +22,10 @@ def resolve(config: DictConfig) -> Config:
     for key in PATH_KEYS:
         if (path := OmegaConf.select(config, key)) is not None:
             OmegaConf.update(config, key, str(Path(str(path)).expanduser().absolute()))
-    return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore
-
-
-def flatten(config: Config, prefix: str = "") -> Config:
-    """Nested keys, joined by dots as on the command line."""
-    flat = {}
-    for key, value in config.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
+    try:
+        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore
+    except MissingMandatoryValue as error:
+        raise UserError(f"{error.full_key} is needed: add {error.full_key}=...") from error
 
 
 def build(config: Config, group: str) -> Any:

@@ -16,11 +16,11 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import OmegaConfBaseException
 
-from yolo_lightning.cli.config import PATH_KEYS, flatten
+from yolo_lightning.cli.config import PATH_KEYS, Config, resolve
 from yolo_lightning.errors import Stopped, UserError
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.run_folder import RunFolder, flatten
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
@@ -46,11 +46,14 @@ def run_command(name: str, task: Callable[[DictConfig], Any]) -> None:
     run_name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}"
     OmegaConf.register_new_resolver("run_name", lambda: run_name, replace=True)
     sys.argv[1:] = [quote_path(argument, is_sweep()) for argument in sys.argv[1:]]
+
+    def job(config: DictConfig) -> Any:
+        with exit_on_error():  # before Hydra can add a line of its own
+            return task(config)
+
     with exit_on_error():
         try:
-            hydra.main(str(CONF), name, version_base="1.3")(task)()
-        except MissingMandatoryValue as error:
-            raise UserError(f"{error.full_key} is needed: add {error.full_key}=...") from error
+            hydra.main(str(CONF), name, version_base="1.3")(job)()
         except (HydraException, OmegaConfBaseException) as error:
             raise UserError(_explain(error, name)) from error
 
@@ -83,6 +86,19 @@ def remove_if_empty(folder: RunFolder) -> None:
     """Hydra makes the folder before anything is known about the run."""
     with suppress(OSError):
         folder.path.rmdir()
+
+
+@contextmanager
+def new_run(composed: DictConfig) -> Iterator[tuple[Config, RunFolder]]:
+    """The config and unused folder of a command. Work that fails at once leaves nothing."""
+    folder = hydra_folder()
+    try:
+        config = resolve(composed)
+        folder.require_unused()
+        yield config, folder
+        folder.write_config(config)
+    finally:
+        remove_if_empty(folder)
 
 
 def quote_path(argument: str, sweep: bool) -> str:

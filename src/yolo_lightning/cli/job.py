@@ -27,8 +27,21 @@ from yolo_lightning.run_folder import RunFolder
 
 def run_job(composed: DictConfig) -> float | None:
     """Returns the validation mAP, for sweepers that search."""
-    config, folder = resolve(composed), hydra_folder()
-    if HydraConfig.get().mode == RunMode.MULTIRUN:
+    folder = hydra_folder()
+    try:
+        return _run_job(resolve(composed), folder)
+    finally:
+        remove_if_empty(folder)
+
+
+def _run_job(config: Config, folder: RunFolder) -> float | None:
+    hydra = HydraConfig.get()
+    # What was chosen and typed, which the resolved values no longer show.
+    config["invocation"] = {
+        "choices": {k: v for k, v in hydra.runtime.choices.items() if not k.startswith("hydra")},
+        "keys": [each.partition("=")[0].lstrip("+~") for each in hydra.overrides.task],
+    }
+    if hydra.mode == RunMode.MULTIRUN:
         return _sweep_job(config, folder)
     return _single_run(config, folder)
 
@@ -38,7 +51,7 @@ def _single_run(config: Config, folder: RunFolder) -> float | None:
     if resume := config["resume"]:
         remove_if_empty(folder)
         folder = find_run(Path(resume))
-        keys = [each.partition("=")[0].lstrip("+~") for each in HydraConfig.get().overrides.task]
+        keys = config["invocation"]["keys"]
         config = continued_config(folder, config, keys, (*CIRCUMSTANCES, "trainer.max_epochs"))
         longer = config["trainer"]["max_epochs"] != folder.read_config()["trainer"]["max_epochs"]
 
@@ -89,7 +102,6 @@ def _sweep_job(config: Config, folder: RunFolder) -> float | None:
         print(f"{label}{error}", file=sys.stderr, flush=True)
         if not isinstance(error, DivergedError):
             control.note_failure(folder.path.name)
-    remove_if_empty(folder)
     return folder.read_results().get("val_map")
 
 
@@ -99,10 +111,7 @@ def _claimed(
 ) -> Iterator[None]:
     """Hold the folder against other processes, with its config on disk from the first moment."""
     if not leader:
-        try:
-            yield
-        finally:
-            remove_if_empty(folder)
+        yield
         return
     lock = FileLock(folder.path / ".lock")
     try:
@@ -121,7 +130,6 @@ def _claimed(
         with suppress(OSError):  # Windows cannot, and deletes it on release
             Path(lock.lock_file).unlink()
         lock.release()
-        remove_if_empty(folder)
 
 
 @contextmanager

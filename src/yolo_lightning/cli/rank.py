@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 import threading
 import time
@@ -10,14 +9,19 @@ import traceback
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psutil
 from pydantic import BaseModel, NonNegativeInt
 
 from yolo_lightning.cli.config import Config, build
 from yolo_lightning.cli.control import Control
-from yolo_lightning.errors import DivergedError, Stopped, UserError, naming_settings
+from yolo_lightning.errors import (
+    DivergedError,
+    Stopped,
+    UserError,
+    naming_settings,
+    stop_on_signals,
+)
 from yolo_lightning.run_folder import RunFolder
 
 GROUPS = (
@@ -48,7 +52,7 @@ class TopLevel(BaseModel):
 
 
 def run_rank(task: Task) -> None:
-    signal.signal(signal.SIGTERM, _stop)
+    stop_on_signals()
     import torch
 
     from yolo_lightning.hardware import keep_freed_memory
@@ -64,10 +68,6 @@ def run_rank(task: Task) -> None:
     Training(recipe, RunFolder(Path(task.folder)), progress).run(task.config)
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
-
-
-def _stop(number: int, frame: Any) -> None:
-    raise Stopped(number)
 
 
 def _die_with(owner: int) -> None:

@@ -5,9 +5,9 @@ from copy import deepcopy
 from functools import reduce
 from pathlib import Path
 
-from yolo_lightning.cli.config import Config, flatten
+from yolo_lightning.cli.config import Config
 from yolo_lightning.errors import UserError
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.run_folder import RunFolder, flatten
 
 # Where and how a run is carried out, as opposed to what it learns.
 CIRCUMSTANCES = (
@@ -21,7 +21,7 @@ CIRCUMSTANCES = (
     "trainer.precision",
 )
 # Filled in when a run begins, and kept so that its dashboard continues.
-IDENTITY = ("logger.id", "logger.name", "logger.group", "resume")
+IDENTITY = ("logger.id", "logger.name", "logger.group", "resume", "invocation")
 
 
 def find_run(path: Path) -> RunFolder:
@@ -44,7 +44,7 @@ def continued_config(
         keys = None  # it may set anything
     for key in dict.fromkeys([*new, *old]):
         asked = keys is None or any(f"{key}.".startswith(f"{each}.") for each in keys)
-        if not asked or key in IDENTITY or old.get(key) == new.get(key):
+        if not asked or key.startswith(IDENTITY) or old.get(key) == new.get(key):
             continue
         if key not in changeable:
             raise UserError(

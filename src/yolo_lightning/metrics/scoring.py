@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from torch import Tensor
 
 from yolo_lightning.protocols import describe_protocol
 
@@ -32,7 +33,8 @@ class Score(BaseModel):
     ap: dict[str, float | None]  # None for a class without objects in the split
 
 
-def ap_by_name(classes: Sequence[str], ap: Sequence[float]) -> dict[str, float | None]:
+def ap_by_name(classes: Sequence[str], ap: Tensor) -> dict[str, float | None]:
+    values = ap.reshape(-1).tolist()  # torchmetrics squeezes a single class to a scalar
     return {
-        name: None if math.isnan(each) else each for name, each in zip(classes, ap, strict=True)
+        name: None if math.isnan(each) else each for name, each in zip(classes, values, strict=True)
     }

@@ -1,19 +1,24 @@
 """Darknet's layers, and the builder that reads a table of them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from yolo_lightning.errors import UserError
+
 LEAK = 0.1
+T = TypeVar("T")
 
 
 class Conv(NamedTuple):
     """A row of a network's table."""
 
-    filters: int
-    kernel: int
-    stride: int = 1
+    filters: PositiveInt
+    kernel: PositiveInt
+    stride: PositiveInt = 1
     pool: bool = False  # followed by a 2×2 max-pool
 
 
@@ -34,6 +39,29 @@ class ConvBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # The activation only ever rises, so pooling first gives the same for a quarter of the work.
         return nn.functional.leaky_relu(self.pool(self.norm(self.conv(x))), LEAK, inplace=True)
+
+
+class LocallyConnected(nn.Module):
+    """Like a 3×3 convolution and leaky ReLU, but with other weights at every position."""
+
+    def __init__(self, channels: int, filters: int, height: int, width: int) -> None:
+        super().__init__()
+        bound = (2 / (channels * 9)) ** 0.5
+        weight = torch.empty(height * width, filters, channels * 9).uniform_(-bound, bound)
+        self.weight = nn.Parameter(weight)
+        self.bias = nn.Parameter(torch.zeros(filters * height * width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        patches = nn.functional.unfold(x, 3, padding=1)  # (N, channels·9, positions)
+        out = (self.weight @ patches.permute(2, 1, 0)).permute(2, 1, 0).flatten(1) + self.bias
+        return nn.functional.leaky_relu(out, LEAK)
+
+
+def table_named(layers: str | T, tables: dict[str, T], key: str) -> T:
+    """A config names one of the tables, or spells out one of its own."""
+    if isinstance(layers, str) and layers not in tables:
+        raise UserError(f"{key}: {layers} is not one of {', '.join(tables)}.")
+    return tables[layers] if isinstance(layers, str) else layers
 
 
 def convolutions(channels: int, table: Sequence[Conv], batch_norm: bool) -> list[ConvBlock]:

@@ -11,7 +11,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from yolo_lightning.errors import DivergedError, Stopped
+from yolo_lightning.errors import DivergedError, Stopped, stop_on_signals
 from yolo_lightning.metrics.scoring import Score
 from yolo_lightning.models.checkpoint import read_checkpoint, snapshot, write_checkpoint
 from yolo_lightning.run_folder import RunFolder
@@ -70,6 +70,12 @@ class Checkpoints(Checkpoint):
         # It restores the previous handlers when it is done.
         signal.signal(signal.SIGTERM, self._note_signal)
         signal.signal(signal.SIGINT, self._note_signal)
+
+    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.state.fn != "fit":
+            stop_on_signals()  # training is over and saved
+
+    on_test_start = on_validation_start
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, batch_idx: int

@@ -15,7 +15,7 @@ from yolo_lightning.errors import UserError
 from yolo_lightning.run_folder import RunFolder
 from yolo_lightning.training.module import YoloModule
 
-MIN_SHOWN_SCORE = 0.05  # the dashboard has a slider for the rest
+SHOWN_BOXES = 20  # the best of an image; the dashboard has a slider for their scores
 
 
 class Dashboard(BaseModel):
@@ -94,7 +94,7 @@ class BoxedImages(Callback):
         assert isinstance(module, YoloModule)
         wanted = module.samples(batch, "val")[: self.count - len(self.shown)]
         for sample, image, found in zip(wanted, batch.images, outputs, strict=False):
-            found = found[found.scores >= MIN_SHOWN_SCORE]
+            found = found[:SHOWN_BOXES]
             layers = {
                 "predicted": _layer(found, sample.size, module.classes),
                 "true": _layer(sample.objects, sample.size, module.classes),

@@ -47,8 +47,8 @@ class YoloData(LightningDataModule):
         orders = TrainingOrders(images, self.batch_size, self._share(), self.seed, self.start)
         return self._loader("train", orders, self.augment)
 
-    def val_dataloader(self) -> DataLoader[Any] | list[Any]:
-        return self._scoring_loader("val") if "val" in self.data.splits else []
+    def val_dataloader(self) -> DataLoader[Any]:
+        return self._scoring_loader("val")
 
     def test_dataloader(self) -> DataLoader[Any]:
         return self._scoring_loader(self.test_split)

@@ -159,7 +159,7 @@ class YoloModule(LightningModule):
             iou=self.scoring.iou,
             split=split,
             images=int(result["images"]),
-            ap=ap_by_name(self.classes, result["ap"].tolist()),
+            ap=ap_by_name(self.classes, result["ap"]),
         )
 
     # Shared

@@ -45,6 +45,11 @@ class Recipe:
     allow_scratch: bool
 
     def __post_init__(self) -> None:
+        try:
+            self.optimizer([nn.Parameter()])
+        except (TypeError, ValueError) as error:
+            settings = getattr(self.optimizer, "keywords", {})
+            raise UserError(f"optimizer: {error} (given {settings}).") from error
         if self.model.pretrained or self.init_from:
             return
         if not self.allow_scratch:

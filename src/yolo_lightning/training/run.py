@@ -114,6 +114,8 @@ class Training:
 
     def _fit(self, module: YoloModule, loaders: YoloData) -> None:
         trainer = self.trainer
+        if "val" not in loaders.data.splits:
+            trainer.limit_val_batches = 0
         try:
             trainer.fit(module, loaders, ckpt_path=self.folder.last if self.saved else None)
         finally:
@@ -121,8 +123,7 @@ class Training:
             for logger in trainer.loggers:
                 logger.save()
         # The final weights always stand as a candidate, however the run came to end.
-        validated = self.checkpoints.validated_step == trainer.global_step
-        if "val" in loaders.data.splits and not validated:
+        if trainer.limit_val_batches and self.checkpoints.validated_step != trainer.global_step:
             trainer.validate(module, loaders, verbose=False)
         self.checkpoints.finish(trainer, module)
 

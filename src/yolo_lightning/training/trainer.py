@@ -5,7 +5,7 @@ import logging
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from lightning import Trainer
@@ -17,14 +17,29 @@ from lightning.pytorch.plugins.environments import (
     TorchElasticEnvironment,
 )
 from lightning.pytorch.strategies import DDPStrategy
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch.optim import Optimizer
 
-from yolo_lightning.errors import UserError
+from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.hardware import best_device, best_dtype
 from yolo_lightning.launcher import Launcher
 from yolo_lightning.training.checkpoints import AtomicCheckpointIO
 
 _PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.float32: "32-true"}
+
+
+class _Limits(BaseModel, strict=True):
+    """Values that Lightning would accept, only to fail later or to train on nothing."""
+
+    max_epochs: Annotated[int, Field(ge=-1)] = -1
+    max_steps: Annotated[int, Field(ge=-1)] = -1
+    accumulate_grad_batches: PositiveInt = 1
+    check_val_every_n_epoch: PositiveInt = 1
+    log_every_n_steps: PositiveInt = 1
+    gradient_clip_val: NonNegativeFloat = 0
+    limit_train_batches: PositiveFloat = 1
+    limit_val_batches: NonNegativeFloat = 1
+    limit_test_batches: PositiveFloat = 1
 
 
 def make_trainer(settings: dict[str, Any]) -> Trainer:
@@ -33,8 +48,11 @@ def make_trainer(settings: dict[str, Any]) -> Trainer:
     given = {key: value for key, value in settings.items() if value is not None}
     for key in given.keys() - inspect.signature(Trainer).parameters.keys():
         raise UserError(f"trainer.{key} is not an argument of Lightning's Trainer.")
-    if given.get("max_epochs") == -1 and given.get("max_steps", -1) == -1:
-        raise UserError("trainer.max_epochs: the schedule needs a run that ends.")
+    with naming_settings("trainer"):
+        _Limits.model_validate(given)
+    lengths = given.get("max_epochs", -1), given.get("max_steps", -1)
+    if 0 in lengths or lengths == (-1, -1):
+        raise UserError("trainer.max_epochs or trainer.max_steps must be 1 or more, and neither 0.")
 
     accelerator = given.get("accelerator", "auto")
     device = torch.device(accelerator) if accelerator in ("cpu", "mps") else best_device()

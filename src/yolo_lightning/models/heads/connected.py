@@ -1,41 +1,61 @@
 """The paper's head: a few more convolutions, then fully connected layers."""
 
 from collections import OrderedDict
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
-from pydantic import validate_call
+from pydantic import PositiveInt, validate_call
 from torch import nn
 
 from yolo_lightning.models.architecture import Architecture
-from yolo_lightning.models.layers import LEAK, Conv, connected, convolutions
+from yolo_lightning.models.layers import (
+    LEAK,
+    Conv,
+    LocallyConnected,
+    connected,
+    convolutions,
+    table_named,
+)
 
 
 class Hidden(NamedTuple):
-    units: int
+    units: PositiveInt
     leaky: bool = True
 
 
+class Table(NamedTuple):
+    convolutions: list[Conv]
+    hidden: list[Hidden]
+    local: int = 0  # filters of a locally connected 3×3 layer between the two
+
+
+_YOLO = [Conv(1024, 3), Conv(1024, 3, stride=2), Conv(1024, 3), Conv(1024, 3)]
 TABLES = {
-    "yolo": (
-        [Conv(1024, 3), Conv(1024, 3, stride=2), Conv(1024, 3), Conv(1024, 3)],
-        [Hidden(4096)],
-    ),
-    "fast_yolo": ([Conv(1024, 3), Conv(1024, 3)], [Hidden(256, leaky=False), Hidden(4096)]),
+    "yolo": Table(_YOLO, [Hidden(4096)]),
+    "fast_yolo": Table([Conv(1024, 3), Conv(1024, 3)], [Hidden(256, leaky=False), Hidden(4096)]),
+    # The author's other networks, named for their Darknet configs.
+    "yolo-small": Table(_YOLO, [Hidden(512), Hidden(4096)]),
+    "yolov1": Table(_YOLO, [], local=256),
+    "yolov1-tiny": Table([Conv(256, 3)], []),
 }
 
 
 @validate_call
 def build(
-    architecture: Architecture, features: tuple[int, int, int], layers: Literal["yolo", "fast_yolo"]
+    architecture: Architecture, features: tuple[int, int, int], layers: str | Table
 ) -> nn.Module:
-    table, hidden_table = TABLES[layers]
+    table = table_named(layers, TABLES, "model.head.layers")
     channels, height, width = features
-    for row in table:
-        height, width = -(-height // row.stride), -(-width // row.stride)
+    blocks: list[nn.Module] = [*convolutions(channels, table.convolutions, architecture.batch_norm)]
+    for row in table.convolutions:
+        step = row.stride * (2 if row.pool else 1)
+        channels, height, width = row.filters, -(-height // step), -(-width // step)
+    if table.local:
+        blocks.append(LocallyConnected(channels, table.local, height, width))
+        channels = table.local
 
-    inputs, hidden = table[-1].filters * height * width, nn.Sequential()
-    for units, leaky in hidden_table:
+    inputs, hidden = channels * height * width, nn.Sequential()
+    for units, leaky in table.hidden:
         hidden.append(connected(inputs, units))
         hidden.append(nn.LeakyReLU(LEAK) if leaky else nn.Identity())
         inputs = units
@@ -46,7 +66,7 @@ def build(
         _start_at_centred_boxes(output, architecture)
     return nn.Sequential(
         OrderedDict(
-            convolutions=nn.Sequential(*convolutions(channels, table, architecture.batch_norm)),
+            convolutions=nn.Sequential(*blocks),
             flatten=nn.Flatten(),
             hidden=hidden,
             dropout=nn.Dropout(architecture.dropout),

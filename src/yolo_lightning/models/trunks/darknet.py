@@ -1,12 +1,10 @@
 """The pretrained parts of the paper's own networks (figure 3, and the author's yolo-tiny.cfg)."""
 
-from typing import Literal
-
 from pydantic import validate_call
 
 from yolo_lightning.errors import UserError
 from yolo_lightning.models.architecture import Architecture
-from yolo_lightning.models.layers import Conv, convolutions
+from yolo_lightning.models.layers import Conv, convolutions, table_named
 from yolo_lightning.models.trunks import Trunk
 
 # fmt: off
@@ -27,12 +25,11 @@ TABLES = {
 
 
 @validate_call
-def build(
-    architecture: Architecture, pretrained: bool, layers: Literal["yolo", "fast_yolo"]
-) -> Trunk:
+def build(architecture: Architecture, pretrained: bool, layers: str | list[Conv]) -> Trunk:
     if pretrained:
         raise UserError(
             f"model.pretrained: there are no weights to download for {layers}. "
             "Give a file with init_from=, or choose model=yolo_resnet18 or model=yolo_vgg16."
         )
-    return Trunk(*convolutions(3, TABLES[layers], architecture.batch_norm))
+    table = table_named(layers, TABLES, "model.trunk.layers")
+    return Trunk(*convolutions(3, table, architecture.batch_norm))

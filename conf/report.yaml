@@ -1,0 +1,3 @@
+defaults: [command, _self_]
+
+runs: ???

@@ -1,0 +1,42 @@
+import os
+import signal
+import sys
+
+import pytest
+
+# No test may reach the network, or depend on a GPU or on the number of cores.
+os.environ |= {
+    "HF_HUB_OFFLINE": "1",
+    "WANDB_ERROR_REPORTING": "false",
+    "CUDA_VISIBLE_DEVICES": "",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path):
+    """Runs a command in this process, as `python -m yolo_lightning.NAME` would."""
+    monkeypatch.chdir(tmp_path)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+
+    def run(name, *arguments):
+        module = __import__(f"yolo_lightning.{name}", fromlist=["main"])
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        module.main()
+
+    yield run
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+@pytest.fixture
+def refusal(command):
+    """The message with which a command fails."""
+
+    def run(name, *arguments):
+        with pytest.raises(SystemExit) as exit:
+            command(name, *arguments)
+        assert isinstance(exit.value.code, str), "a message makes the exit status 1"
+        return exit.value.code
+
+    return run

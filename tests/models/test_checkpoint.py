@@ -1,0 +1,96 @@
+import errno
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import tiny_architecture
+
+from yolo_lightning.errors import UserError
+from yolo_lightning.models.checkpoint import load_network, snapshot, write_checkpoint
+from yolo_lightning.models.network import Yolo
+from yolo_lightning.models.transfer import transfer
+
+IMAGES = torch.randint(256, (4, 32, 32, 3), generator=torch.Generator().manual_seed(0)).byte()
+
+
+def used_network(**settings):
+    network = Yolo(tiny_architecture(batch_norm=True, **settings))
+    network(IMAGES)  # moves the norms' statistics
+    return network.eval()
+
+
+@pytest.fixture
+def path(tmp_path):
+    write_checkpoint(tmp_path / "best.ckpt", snapshot(used_network()))
+    return tmp_path / "best.ckpt"
+
+
+def test_a_checkpoint_is_enough_by_itself(tmp_path):
+    network = used_network(mean=(0.1, 0.2, 0.3), std=(1.0, 2.0, 3.0))
+    write_checkpoint(tmp_path / "a.ckpt", snapshot(network))
+    loaded = load_network(tmp_path / "a.ckpt")
+    assert loaded.architecture == network.architecture
+    torch.testing.assert_close(loaded(IMAGES), network(IMAGES), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999])
+def test_a_truncated_checkpoint_is_named(path, share):
+    os.truncate(path, int(path.stat().st_size * share))
+    with pytest.raises(UserError, match=r"best\.ckpt: the file is cut short"):
+        load_network(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({"format_version": 2}, "has format 2, and this release reads up to 1"),
+        ({"state_dict": {}}, "not a yolo_lightning checkpoint"),
+        ({"format_version": 1, "architecture": Path()}, "not a checkpoint"),  # needs unpickling
+        ({"format_version": 1}, "do not agree"),
+    ],
+)
+def test_other_files_are_refused(path, content, message):
+    torch.save(content, path)
+    with pytest.raises(UserError, match=message):
+        load_network(path)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_leaves_the_previous_file_whole(path):
+    before = path.read_bytes()
+    path.with_name(".best.ckpt.partial").symlink_to("/dev/full")
+    with pytest.raises(UserError, match=f"best.ckpt: {os.strerror(errno.ENOSPC)}"):
+        write_checkpoint(path, snapshot(used_network()))
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_permission_error_is_not_swallowed(path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    with pytest.raises(UserError, match="Permission denied"):
+        write_checkpoint(path, {})
+
+
+@pytest.mark.parametrize("classes", [("dog", "cat"), ("a", "b", "c")])
+def test_other_classes_leave_out_the_output_layer_alone(classes):
+    source, network = used_network(), used_network(classes=classes)
+    output = network.head.output.weight.clone()
+    assert transfer(source, network) == "loaded 9 layers; left out: head.output"
+    assert torch.equal(network.head.hidden[0].weight, source.head.hidden[0].weight)
+    assert torch.equal(network.head.output.weight, output)
+
+
+def test_norms_fold_into_a_network_without_them():
+    source, network = used_network(mean=(0.0,) * 3, std=(1.0,) * 3), Yolo(tiny_architecture())
+    expected = source(IMAGES)
+    assert transfer(source, network).endswith("left out: none")
+    torch.testing.assert_close(network.eval()(IMAGES), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_another_trunk_is_refused():
+    with pytest.raises(UserError, match="its trunk is"):
+        transfer(used_network(trunk={"name": "darknet", "layers": [[4, 3]]}), used_network())
