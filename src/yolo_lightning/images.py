@@ -4,16 +4,19 @@ An image in memory is upright RGB, uint8, (height, width, 3).
 """
 
 import io
+import os
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from yolo_lightning.boxes import Size
 from yolo_lightning.errors import UserError
+
+ImageSource = str | os.PathLike[str] | np.ndarray | Image.Image
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff"})
 MAX_IMAGE_PIXELS = 160_000_000
@@ -76,6 +79,23 @@ class ImageFile(NamedTuple):
         if image is None:
             raise UserError(f"{self.path}: the image is damaged.")
         return image
+
+
+def as_image(source: ImageSource) -> np.ndarray:
+    """A file, a PIL image, or a uint8 array that is grey, RGB or RGBA."""
+    if isinstance(source, str | os.PathLike):
+        return ImageFile.open(Path(source).expanduser()).decode()
+    if isinstance(source, Image.Image):
+        source = ImageOps.exif_transpose(source)
+        deep = source.mode.startswith("I")  # convert() would clip 16 bits instead of scaling
+        source = (np.asarray(source) >> 8).astype(np.uint8) if deep else source.convert("RGB")
+    image = np.atleast_3d(np.asarray(source))
+    if image.dtype != np.uint8 or image.shape[2:] not in ((1,), (3,), (4,)) or not image.size:
+        raise UserError(
+            "An image should be a path, a PIL image or a uint8 array of (height, width, 3), "
+            f"not {type(source).__name__} of {image.dtype} {np.shape(source)}."
+        )
+    return image.repeat(3, axis=2) if image.shape[2] == 1 else image[..., :3]
 
 
 def stretch(image: np.ndarray, side: int) -> np.ndarray:

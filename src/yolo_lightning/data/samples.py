@@ -27,6 +27,10 @@ class Sample:
         assert self.path is not None, "the data set was opened without its images"
         return ImageFile.open(self.path).decode(at_least)
 
+    @property
+    def mark(self) -> str:
+        return self.digest[:8].hex()
+
     def to_learn(self) -> tuple[np.ndarray, np.ndarray]:
         """The boxes, in fractions of the image, and labels of the objects that are trained on."""
         easy = self.objects[~self.objects.difficult]

@@ -36,7 +36,7 @@ class Scene(Sample):
     """A sample that is painted when it is read."""
 
     def read(self, at_least: int | None = None) -> np.ndarray:
-        rng = np.random.default_rng(list(self.digest))
+        rng = np.random.default_rng(list(self.name.encode()))
         image = cv2.resize(rng.integers(0, 90, (6, 6, 3), np.uint8), self.size)
         for box, label in zip(self.objects.boxes, self.objects.labels, strict=True):
             left, top, right, bottom = (box - (0, 0, 1, 1)).astype(int).tolist()
@@ -65,7 +65,7 @@ def _scene(split: str, index: int) -> Scene:
     labels = rng.integers(len(CLASSES), size=len(boxes))
     objects = Objects(np.array(boxes, float), labels, np.zeros(len(boxes), bool))
     name = f"{split}_{index:05}"
-    return Scene(name, (SIDE, SIDE), objects, digest=name.encode())
+    return Scene(name, (SIDE, SIDE), objects, digest=rng.bytes(8))
 
 
 def _touch(a: list[int], b: list[int]) -> bool:

@@ -15,7 +15,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 class Scoring(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    protocol: Literal["voc07", "voc12"] = "voc07"
+    protocol: Literal["voc07", "voc12", "coco"] = "voc07"
     iou: Annotated[float, Field(gt=0, le=1)] = 0.5
     min_score: Fraction = 0.001
     nms_iou: Fraction | None = 0.5

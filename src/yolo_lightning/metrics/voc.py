@@ -1,7 +1,7 @@
 """PASCAL VOC's average precision, by the devkit's rules."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ from torchmetrics.utilities import dim_zero_cat
 
 from yolo_lightning.boxes import Detections, Objects, iou
 
-VocProtocol = Literal["voc07", "voc12"]
 HIT, FALSE, IGNORED = 1, 0, -1
 
 
@@ -46,9 +45,7 @@ class VocMeanAveragePrecision(Metric):
     positives: Tensor
     images: Tensor
 
-    def __init__(
-        self, num_classes: int, protocol: VocProtocol = "voc07", min_iou: float = 0.5
-    ) -> None:
+    def __init__(self, num_classes: int, protocol: str = "voc07", min_iou: float = 0.5) -> None:
         super().__init__()
         self.average = {"voc07": eleven_point_ap, "voc12": all_point_ap}[protocol]
         self.num_classes = num_classes

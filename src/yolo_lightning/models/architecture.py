@@ -20,6 +20,7 @@ class Architecture(BaseModel):
     # Of RGB values in 0-1. None takes the trunk's.
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
+    trained_on: tuple[str, ...] = ()  # marks of a few training images, to know them again
 
     @property
     def cell_outputs(self) -> int:

@@ -12,6 +12,7 @@ from torch import Tensor
 from yolo_lightning.errors import UserError
 from yolo_lightning.files import replacing
 from yolo_lightning.models.architecture import Architecture
+from yolo_lightning.models.darknet_weights import load_darknet
 from yolo_lightning.models.network import Yolo
 
 FORMAT_VERSION = 1
@@ -19,7 +20,7 @@ _PREFIX = "network."  # the network's place in the LightningModule
 
 
 def header(network: Yolo) -> dict[str, Any]:
-    """What every checkpoint holds beside its `state_dict`."""
+    """What every checkpoint and export holds beside its weights."""
     return {
         "format_version": FORMAT_VERSION,
         "architecture": network.architecture.model_dump(mode="json"),
@@ -49,22 +50,34 @@ def read_checkpoint(path: Path, lazy: bool = True) -> dict[str, Any]:
         raise UserError(f"{path}: {error.strerror}.") from error
     except (RuntimeError, OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
         raise UserError(f"{path}: the file is cut short, damaged or not a checkpoint.") from error
-    version = checkpoint.get("format_version") if isinstance(checkpoint, dict) else None
+    check_version(checkpoint, path)
+    return checkpoint
+
+
+def check_version(content: Any, path: Path) -> None:
+    version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
-        raise UserError(f"{path}: this is not a yolo_lightning checkpoint.")
+        raise UserError(f"{path}: this is not a yolo_lightning checkpoint or export.")
     if version > FORMAT_VERSION:
         raise UserError(
-            f"{path}: the checkpoint has format {version}, and this release reads up to "
+            f"{path}: the file has format {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade yolo_lightning to open it."
         )
-    return checkpoint
 
 
 def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
     return {name.removeprefix(_PREFIX): value for name, value in checkpoint["state_dict"].items()}
 
 
-def load_network(path: Path) -> Yolo:
+def load_network(path: Path, trunk_will_do: bool = False) -> Yolo:
+    """From a checkpoint, or from one of Darknet's `.weights` files."""
+    if path.suffix.lower() == ".weights":
+        network, has_head = load_darknet(path)
+        if not has_head and not trunk_will_do:
+            raise UserError(
+                f"{path} is a trunk and detects nothing. Train from it with init_from=."
+            )
+        return network
     checkpoint = read_checkpoint(path)
     try:
         network = Yolo(Architecture(**checkpoint["architecture"]))

@@ -24,6 +24,10 @@ def transfer(source: Yolo, network: Yolo) -> str:
         raise UserError(f"its trunk is {theirs.trunk}, but the model's is {ours.trunk}.")
     if not ours.batch_norm:
         fold_norms(source)
+    elif not theirs.batch_norm and any(isinstance(each, ConvBlock) for each in source.trunk):
+        raise UserError(
+            "it has no batch norm, and new norms would undo it. Add model.batch_norm=false."
+        )
     network.set_normalisation(theirs.mean, theirs.std)
 
     outputs = ("classes", "grid_size", "boxes_per_cell")

@@ -10,6 +10,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from yolo_lightning.data.batches import Augment
+from yolo_lightning.data.samples import DataSet
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.metrics.scoring import Scoring
@@ -45,6 +46,8 @@ class Recipe:
     allow_scratch: bool
 
     def __post_init__(self) -> None:
+        if self.metric.protocol == "coco":
+            raise UserError("metric.protocol=coco is for evaluate; train takes voc07 or voc12.")
         try:
             self.optimizer([nn.Parameter()])
         except (TypeError, ValueError) as error:
@@ -60,14 +63,17 @@ class Recipe:
         if self.model.freeze:
             raise UserError("model.freeze would keep random weights. Give some with init_from=.")
 
-    def initial_network(self, classes: tuple[str, ...], say: Callable[[str], None]) -> Yolo:
+    def initial_network(self, data: DataSet, say: Callable[[str], None]) -> Yolo:
         with naming_settings("model"):
             architecture = Architecture(
-                **self.model.model_extra or {}, classes=classes, image_size=self.data.image_size
+                **self.model.model_extra or {},
+                classes=data.classes,
+                image_size=self.data.image_size,
+                trained_on=tuple(sorted({each.mark for each in data.splits["train"]})[:16]),
             )
             network = Yolo(architecture, pretrained=self.model.pretrained and not self.init_from)
         if self.init_from:
-            source = load_network(self.init_from)
+            source = load_network(self.init_from, trunk_will_do=True)
             try:
                 say(f"init_from {self.init_from}: {transfer(source, network)}")
             except UserError as error:

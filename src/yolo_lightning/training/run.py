@@ -42,7 +42,7 @@ class Training:
         recipe, trainer = self.recipe, self.trainer
         with _rank_zero_first(trainer):  # so that only one process downloads
             data = self._data()
-            network = self._network(data.classes)
+            network = self._network(data)
         self._introduce(data, network)
 
         optimizer = fused(recipe.optimizer, trainer)
@@ -85,13 +85,13 @@ class Training:
                 )
         return data
 
-    def _network(self, classes: tuple[str, ...]) -> Yolo:
+    def _network(self, data: DataSet) -> Yolo:
         torch.manual_seed(self.recipe.seed)
         if self.saved is None:
-            network = self.recipe.initial_network(classes, self.say)
+            network = self.recipe.initial_network(data, self.say)
         else:
             network = load_network(self.folder.last).train()
-            if network.architecture.classes != classes:
+            if network.architecture.classes != data.classes:
                 raise UserError(f"The data's classes are no longer those of {self.folder.last}.")
         if self.recipe.model.freeze:
             network.freeze_trunk()

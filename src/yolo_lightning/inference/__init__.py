@@ -1,0 +1,1 @@
+"""Using a trained detector. Nothing here imports Lightning, Hydra or wandb."""

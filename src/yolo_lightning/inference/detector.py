@@ -1,0 +1,120 @@
+"""Finding objects in images, in one line."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import Literal, TypeVar, overload
+
+import numpy as np
+import torch
+from pydantic import validate_call
+
+from yolo_lightning.boxes import Detections, Size
+from yolo_lightning.errors import UserError, naming_settings
+from yolo_lightning.grid import select
+from yolo_lightning.images import ImageSource, as_image, stretch
+from yolo_lightning.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runtime
+from yolo_lightning.inference.torch_runtime import TorchRuntime
+from yolo_lightning.metrics.scoring import Fraction
+from yolo_lightning.models.checkpoint import load_network
+from yolo_lightning.reporting.drawing import draw_detections
+from yolo_lightning.run_folder import RunFolder
+
+T = TypeVar("T")
+BATCH = 8
+
+
+class Detector:
+    """
+    detector = Detector.load("best.ckpt")
+    found = detector("dog.jpg")
+    found.boxes, found.scores, found.labels, found.names
+    """
+
+    def __init__(
+        self, runtime: Runtime, min_score: float = 0.2, nms_iou: float | None = 0.5
+    ) -> None:
+        self.runtime, self.min_score, self.nms_iou = runtime, min_score, nms_iou
+        self.classes = runtime.architecture.classes
+        self.image_size = runtime.architecture.image_size
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        min_score: float = 0.2,
+        nms_iou: float | None = 0.5,
+        device: str | torch.device | None = None,
+        precision: Literal["fp32", "bf16", "fp16"] | None = None,
+    ) -> "Detector":
+        """Open a checkpoint, a run folder, an export or one of Darknet's `.weights` files.
+
+        `nms_iou=None` switches NMS off. `device` and `precision` default to the fastest.
+        """
+        with naming_settings():
+            _check_settings(min_score=min_score, nms_iou=nms_iou, precision=precision)
+        file, device = model_file(Path(path).expanduser()), str(device) if device else None
+        exported = {".onnx": OnnxRuntime, ".xml": OpenVinoRuntime}.get(file.suffix.lower())
+        runtime: Runtime = (
+            exported(file, device, precision)
+            if exported
+            else TorchRuntime(load_network(file), device, precision)
+        )
+        return cls(runtime, min_score, nms_iou)
+
+    @overload
+    def __call__(self, source: ImageSource) -> Detections: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, source: Sequence[ImageSource]) -> list[Detections]: ...
+
+    def __call__(
+        self, source: ImageSource | Sequence[ImageSource]
+    ) -> Detections | list[Detections]:
+        """What is in an image, or in each of a list: best first, in pixels of the upright image.
+
+        An array is RGB, uint8, (height, width, 3).
+        """
+        if isinstance(source, list | tuple):
+            return list(self.each(source, as_image))
+        return self._detect([self._prepare(as_image(source))])[0]  # type: ignore[arg-type]
+
+    def each(self, items: Iterable[T], read: Callable[[T], np.ndarray]) -> Iterator[Detections]:
+        """The detections in any number of images, with only a batch of them in memory."""
+        remaining = iter(items)
+        with ThreadPoolExecutor(min(BATCH, torch.get_num_threads())) as pool:
+            while batch := list(islice(remaining, BATCH)):
+                yield from self._detect(list(pool.map(lambda x: self._prepare(read(x)), batch)))
+
+    def draw(self, source: ImageSource, found: Detections | None = None) -> np.ndarray:
+        """An RGB copy of the image with `found`, or else its detections, drawn on it."""
+        image = as_image(source)
+        return draw_detections(image, self(image) if found is None else found)
+
+    def _prepare(self, image: np.ndarray) -> tuple[np.ndarray, Size]:
+        return stretch(image, self.image_size), (image.shape[1], image.shape[0])
+
+    def _detect(self, prepared: list[tuple[np.ndarray, Size]]) -> list[Detections]:
+        boxes, scores = self.runtime(np.stack([square for square, _ in prepared]))
+        return [
+            select(boxes[n], scores[n], size, self.classes, self.min_score, self.nms_iou)
+            for n, (_, size) in enumerate(prepared)
+        ]
+
+
+def model_file(path: Path) -> Path:
+    """`path` itself, or the model in the folder of a training or an export."""
+    inside = [RunFolder(path).best, *(path / f"model.{end}" for end in ("xml", "onnx", "ckpt"))]
+    for candidate in [path, *inside]:
+        if candidate.is_file():
+            return candidate
+    raise UserError(f"{path}: there is no checkpoint or exported model there.")
+
+
+@validate_call
+def _check_settings(
+    min_score: Fraction, nms_iou: Fraction | None, precision: Literal["fp32", "bf16", "fp16"] | None
+) -> None:
+    """The signature is the check."""

@@ -1,0 +1,75 @@
+"""Boxes and their captions on an image."""
+
+import colorsys
+import io
+from collections.abc import Sequence
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from yolo_lightning.boxes import Detections
+from yolo_lightning.files import replacing
+
+Colour = tuple[int, int, int]
+
+
+def class_colour(label: int) -> Colour:
+    """Golden-ratio steps of hue keep neighbouring labels far apart."""
+    red, green, blue = colorsys.hsv_to_rgb((0.33 + 0.618 * label) % 1, 0.6, 1)
+    return int(255 * red), int(255 * green), int(255 * blue)
+
+
+def draw_detections(image: np.ndarray, found: Detections) -> np.ndarray:
+    captions = [
+        f"{name} {score:.2f}" for name, score in zip(found.names, found.scores, strict=True)
+    ]
+    return draw_boxes(image, found.boxes, captions, [class_colour(n) for n in found.labels])
+
+
+def draw_boxes(
+    image: np.ndarray, boxes: np.ndarray, captions: Sequence[str], colours: Sequence[Colour]
+) -> np.ndarray:
+    """A copy of the image, with the first box on top."""
+    image = image.copy()
+    height, width = image.shape[:2]
+    text_size, line = max(10, max(height, width) // 50), max(1, round(max(height, width) / 400))
+    rows = zip(boxes.round().astype(int).tolist(), captions, colours, strict=True)
+    for (left, top, right, bottom), caption, colour in reversed(list(rows)):
+        cv2.rectangle(image, (left, top), (right - 1, bottom - 1), colour, line)
+        if caption:
+            tag = _tag(caption, colour, text_size)[:height, :width]
+            x = max(0, min(left, width - tag.shape[1]))
+            y = max(0, min(top, height) - tag.shape[0])
+            image[y : y + tag.shape[0], x : x + tag.shape[1]] = tag
+    return image
+
+
+def save_image(path: Path, image: np.ndarray) -> None:
+    """In the format that the extension names."""
+    encoded, kind = io.BytesIO(), Image.registered_extensions()[path.suffix.lower()]
+    options = {"JPEG": {"quality": 92}, "PNG": {"compress_level": 1}}.get(kind, {})
+    Image.fromarray(image).save(encoded, kind, **options)
+    with replacing(path) as file:
+        file.write(encoded.getbuffer())
+
+
+@lru_cache(maxsize=512)
+def _tag(caption: str, colour: Colour, size: int) -> np.ndarray:
+    font, caption = _font(size), " ".join(caption.split())[:100]
+    tag = Image.new("RGB", (int(font.getlength(caption)) + size // 2, size * 4 // 3), colour)
+    ImageDraw.Draw(tag).text((size // 4, tag.height / 2), caption, "black", font, anchor="lm")
+    return np.asarray(tag)
+
+
+@lru_cache(maxsize=16)
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """matplotlib's, which has the accents and alphabets that OpenCV's and Pillow's lack."""
+    package = find_spec("matplotlib")
+    assert package is not None and package.origin is not None
+    return ImageFont.truetype(
+        Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size
+    )
