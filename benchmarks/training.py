@@ -3,7 +3,7 @@
     python benchmarks/training.py VOCDEVKIT
 
 The command pays for JPEG decoding, augmentation, validation, logging and checkpoints. The plain
-loop gets a ready batch for free.
+loop gets a ready batch for free, and the batch size that suits it best.
 """
 
 import argparse
@@ -33,17 +33,17 @@ def plain_network() -> nn.Module:
     return nn.Sequential(*layers, nn.Dropout(), nn.Linear(4096, 1470), nn.Unflatten(1, (7, 7, 30)))
 
 
-def plain_speed(steps: int = 4) -> float:
+def plain_speed(batch: int, steps: int = 4) -> float:
     network, loss = plain_network(), PaperLoss()
     optimizer = torch.optim.SGD(network.parameters(), 1e-5, momentum=0.9, weight_decay=5e-4)
-    images, targets = torch.randn(BATCH, 3, 448, 448), torch.rand(BATCH, 7, 7, 6).round()
+    images, targets = torch.randn(batch, 3, 448, 448), torch.rand(batch, 7, 7, 6).round()
     for step in range(steps + 1):
         if step == 1:  # the first one warms up
             began = time.perf_counter()
         optimizer.zero_grad()
         sum(loss(split_prediction(network(images), 2), targets).values()).backward()
         optimizer.step()
-    return steps * BATCH / (time.perf_counter() - began)
+    return steps * batch / (time.perf_counter() - began)
 
 
 def our_speeds(devkit: Path) -> tuple[float, float]:
@@ -62,7 +62,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devkit", type=Path)
     steps, whole = our_speeds(parser.parse_args().devkit)
-    plain = plain_speed()
-    print(f"plain fp32 loop                 {plain:6.1f} images/s")
+    plain = max(plain_speed(batch) for batch in (8, 16, BATCH))
+    print(f"plain fp32 loop, best batch     {plain:6.1f} images/s")
     print(f"train, steps and loading        {steps:6.1f} images/s  {steps / plain:.2f}×")
     print(f"train, with validation, saving  {whole:6.1f} images/s  {whole / plain:.2f}×")

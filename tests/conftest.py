@@ -40,3 +40,22 @@ def refusal(command):
         return exit.value.code
 
     return run
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """A tiny network with random weights, whose boxes depend on the image."""
+    import torch
+    from helpers import tiny_architecture
+
+    from yolo_lightning.data.shapes import CLASSES
+    from yolo_lightning.models.checkpoint import snapshot, write_checkpoint
+    from yolo_lightning.models.network import Yolo
+
+    torch.manual_seed(0)
+    network = Yolo(tiny_architecture(classes=CLASSES, batch_norm=True, calm_start=True))
+    network(torch.randint(256, (4, 32, 32, 3), dtype=torch.uint8))
+    network.head.output.bias.data.view(9, -1)[:, [4, 9]] = 0.7
+    path = tmp_path_factory.mktemp("model") / "best.ckpt"
+    write_checkpoint(path, snapshot(network))
+    return path

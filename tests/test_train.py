@@ -214,7 +214,7 @@ def test_voc_downloads_what_it_lacks_on_request(command, tmp_path, monkeypatch, 
     arguments = "experiment=paper", "allow_scratch=true", "data.download=true", "optimizer.lr=1e-4"
     command("train", *TINY_MODEL, *arguments)
     assert asked == [("2012", "trainval"), ("2007", "test")]
-    assert "9 train, 5 test images" in capsys.readouterr().out
+    assert "images: 9 train, 5 test" in capsys.readouterr().out
 
 
 def test_a_server_that_is_down_says_where_the_archives_go(refusal, tmp_path, monkeypatch):

@@ -2,6 +2,10 @@
 
 COMMANDS = {
     "train": "train a detector, then score it; with -m, a sweep",
+    "check_data": "describe a data set and its problems",
+    "evaluate": "score a model, or any detector's result files",
+    "predict": "detect objects in images, videos or a camera's stream",
+    "export": "write slim weights, ONNX or OpenVINO",
     "report": "compare runs or a sweep",
 }
 

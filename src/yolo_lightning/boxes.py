@@ -67,6 +67,11 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
     return intersection / union.clamp(min=torch.finfo(union.dtype).tiny)
 
 
+def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(n, m) from boxes (n, 4) and (m, 4)."""
+    return iou(torch.tensor(a[:, None], dtype=torch.float64), torch.tensor(b)).numpy()
+
+
 def has_area(boxes: np.ndarray) -> np.ndarray:
     """Which of the boxes (n, 4) have a positive width and height."""
     return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])

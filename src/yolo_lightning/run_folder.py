@@ -11,6 +11,13 @@ import yaml
 from yolo_lightning.errors import UserError
 from yolo_lightning.files import write_text
 
+# What some command writes. Anything else, such as a scheduler's log, may share the folder.
+_OUTPUTS = {
+    *("config.yaml", "metrics.csv", "results.json", "checkpoints", "plots", "wandb"),
+    *("detections", "detections.json", "rescored", "images", "videos"),
+    *("ap.csv", "confusion.csv", "errors.csv", "problems.csv"),
+}
+
 
 @dataclass(frozen=True)
 class RunFolder:
@@ -41,8 +48,8 @@ class RunFolder:
         return self.path / "checkpoints" / "last.ckpt"
 
     def require_unused(self) -> None:
-        for used in (self.config, self.metrics, self.results, self.best.parent):
-            if used.exists():
+        for used in self.path.iterdir() if self.path.exists() else ():
+            if used.name in _OUTPUTS or used.stem in ("model", "report"):
                 raise UserError(
                     f"{self.path} already holds a run ({used.name}). Choose another "
                     "hydra.run.dir, or continue a training with resume=."

@@ -94,9 +94,14 @@ def new_run(composed: DictConfig) -> Iterator[tuple[Config, RunFolder]]:
     folder = hydra_folder()
     try:
         config = resolve(composed)
+        config.pop("trainer", None)  # a choice of data suggests a run length to train
         folder.require_unused()
-        yield config, folder
-        folder.write_config(config)
+        before = set(folder.path.iterdir())
+        try:
+            yield config, folder
+        finally:
+            if set(folder.path.iterdir()) != before:
+                folder.write_config(config)
     finally:
         remove_if_empty(folder)
 

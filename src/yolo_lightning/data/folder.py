@@ -23,6 +23,7 @@ _SPLIT_WORDS = {
 _IMAGE_WORDS = {"images", "image", "img", "imgs", "jpegimages"}
 # Words that may stand beside a split's in a folder name: obj_train_data, but not test_tubes.
 _FILLER = _IMAGE_WORDS | {"obj", "data", "dataset", "set", "split", "labels", "annotations", "xml"}
+_RUN_FILES = {"results.json", "metrics.csv", "detections.json"}
 _SUFFIXES = IMAGE_SUFFIXES | {".xml", ".txt"}
 
 
@@ -60,7 +61,7 @@ def walk(root: Path) -> Iterator[Path]:
     count = 0
     for place, folders, files in os.walk(root, onerror=_unreadable, followlinks=True):
         here = Path(place)
-        if here != root and "config.yaml" in files and {"results.json", "metrics.csv"} & {*files}:
+        if here != root and "config.yaml" in files and _RUN_FILES & {*files}:
             folders.clear()
             continue
         folders[:] = sorted(

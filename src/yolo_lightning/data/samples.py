@@ -44,6 +44,7 @@ class DataSet:
     splits: dict[str, list[Sample]]  # those of SPLITS that exist
     problems: Problems = field(default_factory=Problems)
     class_ids: dict[str, int] = field(default_factory=dict)  # in COCO JSON
+    held_out: bool = False  # whether val was taken from train
 
 
 class Request(NamedTuple):

@@ -34,7 +34,7 @@ class DataSource(BaseModel, ABC):
         splits = data.splits | {"train": train, "val": val}
         return replace(
             data,
-            description=f"{data.description}; val held out of train (data.val_fraction)",
+            held_out=True,
             splits={name: splits[name] for name in SPLITS if name in splits},
         )
 

@@ -9,11 +9,12 @@ from yolo_lightning.grid import responsible_cells
 
 
 def describe(data: DataSet) -> list[str]:
-    counts = [f"{len(samples):,} {split}" for split, samples in data.splits.items()]
+    names = {"val": "val (held out by data.val_fraction)"} if data.held_out else {}
+    counts = [f"{len(part):,} {names.get(split, split)}" for split, part in data.splits.items()]
     classes = f"{len(data.classes)} class{'es' * (len(data.classes) != 1)}"
     return [
         f"Data: {data.description}",
-        f"      {', '.join(counts)} images; {classes}",
+        f"      {classes}; images: {', '.join(counts)}",
         *(f"      {note}" for note in data.problems.notes()),
     ]
 

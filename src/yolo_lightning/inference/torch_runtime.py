@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from yolo_lightning.errors import UserError
 from yolo_lightning.grid import decode
 from yolo_lightning.hardware import best_device, best_dtype, best_layout
+from yolo_lightning.models.folding import fold_norms
 from yolo_lightning.models.layers import LEAK, ConvBlock
 from yolo_lightning.models.network import Yolo
-from yolo_lightning.models.transfer import fold_norms
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
@@ -33,7 +34,7 @@ class Score(BaseModel):
     ap: dict[str, float | None]  # None for a class without objects in the split
 
 
-def ap_by_name(classes: Sequence[str], ap: Tensor) -> dict[str, float | None]:
+def ap_by_name(classes: Sequence[str], ap: Tensor | np.ndarray) -> dict[str, float | None]:
     values = ap.reshape(-1).tolist()  # torchmetrics squeezes a single class to a scalar
     return {
         name: None if math.isnan(each) else each for name, each in zip(classes, values, strict=True)

@@ -10,24 +10,9 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from yolo_lightning.boxes import Detections, Objects, iou
+from yolo_lightning.metrics.ranking import Ranking, all_point_ap, eleven_point_ap
 
 HIT, FALSE, IGNORED = 1, 0, -1
-
-
-class Ranking(NamedTuple):
-    """One class's detections by falling score, without those of difficult objects."""
-
-    scores: np.ndarray
-    hits: np.ndarray  # hits so far
-    positives: int  # objects to find
-
-    @property
-    def precision(self) -> np.ndarray:
-        return self.hits / np.arange(1, len(self.hits) + 1)
-
-    @property
-    def recall(self) -> np.ndarray:
-        return self.hits / self.positives
 
 
 class VocMeanAveragePrecision(Metric):
@@ -80,6 +65,10 @@ class VocMeanAveragePrecision(Metric):
         self.rows.append(torch.from_numpy(rows).to(self.device))
         self.images += len(objects)
 
+    def outcomes(self) -> np.ndarray:
+        """HIT, FALSE or IGNORED for every detection so far, in the order given."""
+        return dim_zero_cat(self.rows)[:, 2].cpu().numpy()
+
     def rankings(self) -> list[Ranking]:
         rows = dim_zero_cat(self.rows).cpu().numpy()
         images, labels, outcomes, bits = rows[rows[:, 2] != IGNORED].T
@@ -95,21 +84,6 @@ class VocMeanAveragePrecision(Metric):
         ap = [self.average(each) if each.positives else np.nan for each in self.rankings()]
         per_class = torch.tensor(ap, dtype=torch.float64)
         return {"map": per_class.nanmean(), "ap": per_class, "images": self.images.clone()}
-
-
-def eleven_point_ap(ranking: Ranking) -> float:
-    # In integers, because a level of 0.1 × 3 misses a recall of exactly 3/10.
-    reached = np.searchsorted(10 * ranking.hits, np.arange(11) * ranking.positives)
-    return float(np.append(_envelope(ranking), 0)[reached].mean())
-
-
-def all_point_ap(ranking: Ranking) -> float:
-    return float(np.sum(_envelope(ranking) * np.diff(ranking.recall, prepend=0)))
-
-
-def _envelope(ranking: Ranking) -> np.ndarray:
-    """The best precision at each recall or beyond."""
-    return np.maximum.accumulate(ranking.precision[::-1])[::-1]
 
 
 class _Table(NamedTuple):

@@ -2,18 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from yolo_lightning.errors import UserError
+from yolo_lightning.models.folding import fold_blocks
 from yolo_lightning.models.layers import ConvBlock
 from yolo_lightning.models.network import Yolo
-
-
-def fold_norms(network: nn.Module) -> None:
-    """Merge each `ConvBlock`'s batch norm, as it acts at test time, into its convolution."""
-    for block in network.eval().modules():
-        if isinstance(block, ConvBlock) and isinstance(block.norm, nn.BatchNorm2d):
-            block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), nn.Identity()
 
 
 @torch.no_grad()
@@ -23,7 +16,7 @@ def transfer(source: Yolo, network: Yolo) -> str:
     if theirs.trunk != ours.trunk:
         raise UserError(f"its trunk is {theirs.trunk}, but the model's is {ours.trunk}.")
     if not ours.batch_norm:
-        fold_norms(source)
+        fold_blocks(source)
     elif not theirs.batch_norm and any(isinstance(each, ConvBlock) for each in source.trunk):
         raise UserError(
             "it has no batch norm, and new norms would undo it. Add model.batch_norm=false."

@@ -11,10 +11,13 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from yolo_lightning.boxes import Detections
+from yolo_lightning.boxes import Detections, Objects
 from yolo_lightning.files import replacing
+from yolo_lightning.metrics.operating_point import UNMATCHED, pair_up
 
 Colour = tuple[int, int, int]
+
+_RIGHT, _WRONG, _MISSED = (90, 230, 120), (255, 105, 105), (255, 220, 70)
 
 
 def class_colour(label: int) -> Colour:
@@ -24,10 +27,19 @@ def class_colour(label: int) -> Colour:
 
 
 def draw_detections(image: np.ndarray, found: Detections) -> np.ndarray:
-    captions = [
-        f"{name} {score:.2f}" for name, score in zip(found.names, found.scores, strict=True)
-    ]
-    return draw_boxes(image, found.boxes, captions, [class_colour(n) for n in found.labels])
+    return draw_boxes(image, found.boxes, _captions(found), [class_colour(n) for n in found.labels])
+
+
+def draw_against_truth(
+    image: np.ndarray, found: Detections, true: Objects, min_iou: float
+) -> np.ndarray:
+    """Right detections in green, wrong ones in red, and the objects that were missed in yellow."""
+    taken = pair_up(found, true, min_iou)
+    right = np.append(true.labels, UNMATCHED)[taken] == found.labels
+    missed = true[~true.difficult & ~np.isin(np.arange(len(true)), taken[right])]
+    captions = [*_captions(found), *(f"missed {found.classes[n]}" for n in missed.labels)]
+    colours = [*(_RIGHT if each else _WRONG for each in right), *[_MISSED] * len(missed)]
+    return draw_boxes(image, np.vstack([found.boxes, missed.boxes]), captions, colours)
 
 
 def draw_boxes(
@@ -55,6 +67,10 @@ def save_image(path: Path, image: np.ndarray) -> None:
     Image.fromarray(image).save(encoded, kind, **options)
     with replacing(path) as file:
         file.write(encoded.getbuffer())
+
+
+def _captions(found: Detections) -> list[str]:
+    return [f"{name} {score:.2f}" for name, score in zip(found.names, found.scores, strict=True)]
 
 
 @lru_cache(maxsize=512)

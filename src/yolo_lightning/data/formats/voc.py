@@ -80,6 +80,7 @@ def _record(path: Path, root: ElementTree.Element) -> Record:
             numbers([outline.findtext(tag, "")], f"{path}, {place}, <{tag}>")[0] for tag in CORNERS
         )
         # Equal corners are a stray click, not an object one pixel wide: they stay without area.
+        (left, right), (top, bottom) = sorted((left, right)), sorted((top, bottom))
         corners = left - (left < right), top - (top < bottom), right, bottom
         difficult = flag(element.findtext("difficult"), f"{path}, {place}: <difficult>")
         boxes.append(Box(name, corners, place, difficult))

@@ -1,0 +1,1 @@
+defaults: [command, _self_, augment: paper, data: shapes]

@@ -1,0 +1,12 @@
+defaults: [command, _self_, metric: default, data: shapes]
+
+checkpoint: null
+detections: null
+split: auto
+classes: null
+similar: null
+rescore: null
+rescore_weight: 1.0
+worst_images: 12
+device: null
+precision: null

@@ -1,0 +1,1 @@
+"""Scoring detections against a data set, and describing a data set."""

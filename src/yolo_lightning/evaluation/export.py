@@ -1,0 +1,111 @@
+"""What `export` does: write a model, then compare it with its source."""
+
+import tempfile
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from yolo_lightning.data.samples import DataSet, Sample
+from yolo_lightning.data.source import DataSource
+from yolo_lightning.errors import UserError
+from yolo_lightning.evaluation.scored import ScoredSplit, labels_by_name
+from yolo_lightning.files import write_json
+from yolo_lightning.images import stretch
+from yolo_lightning.inference import exporters
+from yolo_lightning.inference.detector import Detector, model_file
+from yolo_lightning.inference.extras import require
+from yolo_lightning.metrics.scoring import Scoring
+from yolo_lightning.models.checkpoint import load_network
+from yolo_lightning.run_folder import RunFolder
+
+# The writer, its precisions, and the modules that it needs.
+FORMATS = {
+    "weights": (exporters.write_weights, ("fp32", "fp16"), ()),
+    "onnx": (exporters.write_onnx, ("fp32", "int8"), ("onnx", "onnxscript", "onnxruntime")),
+    "openvino": (exporters.write_openvino, ("fp32", "fp16", "int8"), ("openvino", "onnxscript")),
+}
+TOLERANCE = {"fp32": 1e-3, "fp16": 2e-2}  # of a box's edge as a share of the image, or of a score
+NOTABLE_LOSS = 0.015  # of mAP
+COMPARED_IMAGES, SCORED_IMAGES = 8, 1000
+
+
+class Export(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    data: DataSource
+    metric: Scoring
+    checkpoint: Path
+    format: Literal["weights", "onnx", "openvino"]
+    precision: Literal["fp32", "fp16", "int8"]
+    calibration_images: PositiveInt
+
+    def run(self, folder: RunFolder) -> None:
+        write, precisions, modules = FORMATS[self.format]
+        if self.precision not in precisions:
+            raise UserError(f"precision: format={self.format} has {' and '.join(precisions)}.")
+        for module in modules:
+            require(module)
+        network = load_network(model_file(self.checkpoint))
+        architecture, data = network.architecture, self.data.load()
+        data.problems.raise_errors()
+        ours = (labels_by_name(architecture.classes, data.classes) >= 0).any()
+        if self.precision == "int8" and not ours:
+            raise UserError(
+                "precision=int8 is calibrated on images like those that the model will see, but "
+                f"the data ({data.description}) has none of its classes. Set data and data.root."
+            )
+
+        count = self.calibration_images if self.precision == "int8" else COMPARED_IMAGES
+        samples = _some(next(iter(data.splits.values())), count)  # train, if there is one
+        images = [stretch(sample.read(), architecture.image_size)[None] for sample in samples]
+        # Nothing is left behind that has not passed the comparison.
+        with tempfile.TemporaryDirectory(dir=folder.path) as place:
+            path = write(network, Path(place), self.precision, images)
+            del network
+            results = self._compare(path, np.concatenate(images[:COMPARED_IMAGES]), data)
+            size = sum(file.stat().st_size for file in path.parent.iterdir())
+            for file in list(path.parent.iterdir()):
+                file.replace(folder.path / file.name)
+
+        path = folder.path / path.name
+        settings = {"format": self.format, "precision": self.precision}
+        write_json(folder.results, {"path": str(path), "bytes": size, **settings, **results})
+        print(f"Largest difference from the source: {results['largest_difference']:.2g}")
+        if "map" in results:
+            print(
+                f"mAP {results['source_map']:.4f} before and {results['map']:.4f} after, on "
+                f"{results['images']:,} {results['split']} images ({self.metric.describe()})"
+            )
+            if results["source_map"] - results["map"] > NOTABLE_LOSS:
+                print("That is a notable loss. Try more calibration_images, or precision=fp32.")
+        print(f"Model: {path} ({size / 1e6:.1f} MB)")
+
+    def _compare(self, path: Path, images: np.ndarray, data: DataSet) -> dict[str, Any]:
+        keep = {"min_score": self.metric.min_score, "nms_iou": self.metric.nms_iou}
+        source, exported = (
+            Detector.load(each, **keep, device="cpu", precision="fp32")  # type: ignore[arg-type]
+            for each in (self.checkpoint, path)
+        )
+        pairs = zip(source.runtime(images), exported.runtime(images), strict=True)
+        difference = max(np.abs(a - b).max() / max(1, np.abs(a).max()) for a, b in pairs)
+        if not difference <= TOLERANCE.get(self.precision, np.inf):
+            raise UserError(
+                f"The export's outputs differ from those of {self.checkpoint} by "
+                f"{difference:.2g}, too much for {self.precision}. It was not kept."
+            )
+        results: dict[str, Any] = {"largest_difference": float(difference)}
+        if self.precision == "int8":
+            # Not on test, where it would be a choice made on the test split.
+            name = "val" if "val" in data.splits else next(iter(data.splits))
+            data.splits[name] = _some(data.splits[name], SCORED_IMAGES)
+            split = ScoredSplit(data, name)
+            before, after = (split.score(split.detect(d), self.metric) for d in (source, exported))
+            results |= {"source_map": before["map"], **after}
+        return results
+
+
+def _some(samples: list[Sample], count: int) -> list[Sample]:
+    chosen = np.random.default_rng(0).permutation(len(samples))[:count]
+    return [samples[index] for index in sorted(chosen)]

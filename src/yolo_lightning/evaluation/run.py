@@ -1,0 +1,158 @@
+"""What `evaluate` computes and writes."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, field_validator
+
+from yolo_lightning.boxes import Detections
+from yolo_lightning.data.results import read_results, write_results
+from yolo_lightning.data.source import DataSource
+from yolo_lightning.data.statistics import describe
+from yolo_lightning.errors import UserError
+from yolo_lightning.evaluation.rescoring import rescore
+from yolo_lightning.evaluation.scored import ScoredSplit
+from yolo_lightning.files import write_csv, write_json
+from yolo_lightning.inference.detector import Detector
+from yolo_lightning.metrics.error_types import TYPES, VOC_SIMILAR, error_shares, similarity
+from yolo_lightning.metrics.operating_point import UNMATCHED, best_f1, confusions
+from yolo_lightning.metrics.scoring import Scoring
+from yolo_lightning.reporting import evaluation_plots as plots
+from yolo_lightning.reporting.drawing import draw_against_truth, save_image
+from yolo_lightning.reporting.terminal import print_score, print_table
+from yolo_lightning.run_folder import RunFolder
+
+
+class Evaluation(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    data: DataSource
+    metric: Scoring
+    checkpoint: Path | None
+    detections: Path | None
+    split: Literal["auto", "train", "val", "test", "all"]
+    classes: list[str] | None
+    similar: list[list[str]] | None
+    rescore: Path | None
+    rescore_weight: NonNegativeFloat
+    worst_images: NonNegativeInt
+    device: str | None
+    precision: Literal["fp32", "bf16", "fp16"] | None
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | int) else value
+
+    def run(self, folder: RunFolder) -> None:
+        detector = self._detector()
+        split = ScoredSplit.open(self.data, self.split, self.classes, detector)
+        for name in {name for group in self.similar or () for name in group} - {
+            *split.data.classes
+        }:
+            raise UserError(f"similar: the data has no class {name!r}.")
+        print(*describe(split.data), sep="\n")
+        other = self._read(self.rescore, split) if self.rescore else None
+        found = split.detect(detector) if detector else self._read(self.detections, split)
+
+        results = split.score(found, self.metric) | self._explain(split, found, folder)
+        write_results(folder.path / "detections", split.split, split.samples, found, split.data)
+        if other is not None:
+            raised = [
+                rescore(*pair, self.rescore_weight) for pair in zip(other, found, strict=True)
+            ]
+            before, after = (split.score(each, self.metric) for each in (other, raised))
+            results["rescore"] = {
+                **{"map_before": before["map"], "map_after": after["map"]},
+                **{"ap_before": before["ap"], "ap_after": after["ap"]},
+            }
+            write_results(folder.path / "rescored", split.split, split.samples, raised, split.data)
+        write_csv(folder.path / "ap.csv", [("class", "ap"), *results["ap"].items()])
+        write_json(folder.results, results)
+        _print(results, split.notes, folder)
+
+    def _detector(self) -> Detector | None:
+        if (self.checkpoint is None) == (self.detections is None):
+            raise UserError("Give one of checkpoint=MODEL and detections=RESULTS.")
+        return self.checkpoint and Detector.load(
+            self.checkpoint,
+            min_score=self.metric.min_score,
+            nms_iou=self.metric.nms_iou,
+            device=self.device,
+            precision=self.precision,
+        )
+
+    def _read(self, path: Path | None, split: ScoredSplit) -> list[Detections]:
+        assert path is not None
+        detections, notes = read_results(path, split.samples, split.data)
+        split.notes += notes
+        return split.adopt(detections, str(path))
+
+    def _explain(
+        self, split: ScoredSplit, found: list[Detections], folder: RunFolder
+    ) -> dict[str, Any]:
+        """Curves, confusions and error types: by VOC's matching at `metric.iou`, always."""
+        metric, names, iou = split.voc_metric(found, self.metric), split.classes, self.metric.iou
+        every = metric.rankings()
+        rankings = [every[label] for label in split.labels]
+        point = best_f1(rankings)
+        plots.precision_recall(folder.plots, names, rankings, iou)
+
+        sure = [each[each.scores > point.min_score] for each in found]
+        pairs = [confusions(*each, iou) for each in zip(sure, split.objects, strict=True)]
+        matrix = np.zeros((len(split.data.classes) + 1,) * 2, int)
+        np.add.at(matrix, tuple(np.concatenate(pairs).T), 1)
+        matrix = matrix[np.ix_([*split.labels, UNMATCHED], [*split.labels, UNMATCHED])]
+        plots.confusion_matrix(folder.plots, names, matrix, point.min_score)
+        rows = zip([*names, "(background)"], matrix.tolist(), strict=True)
+        header = "true \\ detected", *names, "(missed)"
+        write_csv(folder.path / "confusion.csv", [header, *((name, *row) for name, row in rows)])
+        self._draw_worst(
+            split, sure, [int((a != b).sum()) for a, b in map(np.transpose, pairs)], folder
+        )
+
+        # With all objects: a box on a class that is not scored is still not background.
+        objects = [sample.objects for sample in split.samples]
+        similar = similarity(
+            split.data.classes, VOC_SIMILAR if self.similar is None else self.similar
+        )
+        shares = error_shares(found, objects, metric.outcomes(), similar)[split.labels]
+        by_class = [(n, row) for n, row in zip(names, shares, strict=True) if not np.isnan(row[0])]
+        errors = None
+        if by_class:
+            table = [("(mean)", np.mean([row for _, row in by_class], axis=0)), *by_class]
+            errors = dict(zip(TYPES, table[0][1].tolist(), strict=True))
+            plots.error_types(folder.plots, table)
+            rows_of_shares = ((name, *row.tolist()) for name, row in table)
+            write_csv(folder.path / "errors.csv", [("class", *TYPES), *rows_of_shares])
+        return {"best_f1": point._asdict(), "errors": errors}
+
+    def _draw_worst(
+        self, split: ScoredSplit, sure: list[Detections], mistakes: list[int], folder: RunFolder
+    ) -> None:
+        worst = np.argsort(-np.array(mistakes), kind="stable")[: self.worst_images]
+        for rank, index in enumerate(worst, start=1):
+            sample = split.samples[index]
+            if mistakes[index] and sample.digest:  # without one, there is no image
+                picture = draw_against_truth(
+                    sample.read(), sure[index], split.objects[index], self.metric.iou
+                )
+                name = f"{rank:02}_{sample.name.replace('/', '_')[-100:]}.jpg"
+                save_image(folder.plots / "worst" / name, picture)
+
+
+def _print(results: dict[str, Any], notes: list[str], folder: RunFolder) -> None:
+    print_score(results)
+    point = results["best_f1"]
+    print(
+        f"Best F1 {point['f1']:.3f} at min_score={point['min_score']:.3g} "
+        f"(precision {point['precision']:.3f}, recall {point['recall']:.3f})"
+    )
+    if errors := results["errors"]:
+        print_table(list(errors), [[f"{share:.1%}" for share in errors.values()]])
+    if change := results.get("rescore"):
+        print(f"Rescored: mAP {change['map_before']:.4f} before, {change['map_after']:.4f} after")
+    for note in dict.fromkeys(notes):
+        print(f"Note: {note}")
+    print(f"Results: {folder.path}")

@@ -1,0 +1,138 @@
+"""One split of a data set, and the score of any detections on it."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from yolo_lightning.boxes import Detections
+from yolo_lightning.data.records import clean_name
+from yolo_lightning.data.samples import DataSet, Request, Sample
+from yolo_lightning.data.source import DataSource
+from yolo_lightning.errors import UserError
+from yolo_lightning.inference.detector import Detector
+from yolo_lightning.metrics.scoring import Score, Scoring, ap_by_name
+from yolo_lightning.metrics.voc import VocMeanAveragePrecision
+from yolo_lightning.progress import progress
+
+IMAGES_AN_UPDATE = 512  # bounds the pairs of boxes in memory
+
+
+class ScoredSplit:
+    """Detections passed to it have been through `adopt`."""
+
+    def __init__(self, data: DataSet, split: str, classes: Sequence[str] | None = None) -> None:
+        self.data, self.split = data, split
+        self.samples: list[Sample] = (
+            [sample for samples in data.splits.values() for sample in samples]
+            if split == "all"
+            else data.splits[split]
+        )
+        wanted = [clean_name(name) for name in classes] if classes else data.classes
+        chosen = labels_by_name(wanted, data.classes)
+        for name in np.array(wanted)[chosen < 0]:
+            raise UserError(f"classes: the data has no '{name}', only {', '.join(data.classes)}.")
+        self.labels = np.unique(chosen)
+        self.classes = [data.classes[label] for label in self.labels]
+        self.objects = [
+            each.objects[np.isin(each.objects.labels, self.labels)] if classes else each.objects
+            for each in self.samples
+        ]
+        if all(each.difficult.all() for each in self.objects):
+            raise UserError(f"The {split} split has no objects to find ({data.description}).")
+        self.notes: list[str] = []
+
+    @classmethod
+    def open(
+        cls,
+        source: DataSource,
+        split: str,
+        classes: Sequence[str] | None = None,
+        detector: Detector | None = None,
+    ) -> "ScoredSplit":
+        """`auto` is test, or else val, or else all: but never all that `detector` learnt from."""
+        data = source.load(Request(None if split == "all" else split, images=detector is not None))
+        data.problems.raise_errors()
+        if split == "auto":
+            split = next((name for name in ("test", "val") if name in data.splits), "all")
+            seen: Collection[str] = detector.runtime.architecture.trained_on if detector else ()
+            learnt = any(sample.mark in seen for sample in data.splits.get("train", ()))
+            if split == "val" and data.held_out and not learnt:
+                split = "all"
+        if split != "all" and split not in data.splits:
+            raise UserError(f"split: the data has no {split} split ({data.description}).")
+        return cls(data, split, classes)
+
+    def detect(self, detector: Detector) -> list[Detections]:
+        self._translation(detector.classes, "the model")  # fails before the work, if it will
+        found = detector.each(self.samples, lambda sample: sample.read())
+        return self.adopt(list(progress(found, "Detecting", len(self.samples))), "the model")
+
+    def adopt(self, detections: list[Detections], source: str) -> list[Detections]:
+        """The detections of the scored classes, with the data's labels for them."""
+        translation = self._translation(detections[0].classes, source)
+        renamed = (
+            replace(found, labels=translation[found.labels], classes=self.data.classes)
+            for found in detections
+        )
+        return [found[found.labels >= 0] for found in renamed]
+
+    def voc_metric(self, detections: list[Detections], scoring: Scoring) -> VocMeanAveragePrecision:
+        protocol = "voc12" if scoring.protocol == "coco" else scoring.protocol
+        metric = VocMeanAveragePrecision(len(self.data.classes), protocol, scoring.iou)
+        for start in range(0, len(detections), IMAGES_AN_UPDATE):
+            part = slice(start, start + IMAGES_AN_UPDATE)
+            metric.update(detections[part], self.objects[part])
+        return metric
+
+    def score(self, detections: list[Detections], scoring: Scoring) -> dict[str, Any]:
+        extra = {}
+        if scoring.protocol == "coco":
+            from yolo_lightning.metrics.coco import coco_ap
+
+            # COCO's tools break ties between images by their ids.
+            ids = [sample.id if isinstance(sample.id, int) else 0 for sample in self.samples]
+            order = np.argsort(ids, kind="stable")
+            ordered = [detections[n] for n in order], [self.objects[n] for n in order]
+            ap, extra["coco"] = coco_ap(*ordered, len(self.data.classes))
+        else:
+            ap = self.voc_metric(detections, scoring).compute()["ap"].numpy().reshape(-1)
+        score = Score(
+            map=np.nanmean(ap),
+            protocol=scoring.protocol,
+            iou=scoring.iou,
+            split=self.split,
+            images=len(self.samples),
+            ap=ap_by_name(self.classes, ap[self.labels]),
+        )
+        return score.model_dump() | extra
+
+    def _translation(self, theirs: Sequence[str], source: str) -> np.ndarray:
+        translation = labels_by_name(theirs, self.data.classes)
+        if theirs and not np.isin(translation, self.labels).any():
+            raise UserError(
+                f"The classes of {source} ({_some(theirs)}) and the scored classes of the data "
+                f"({_some(self.classes)}) have no name in common. Check data and data.root."
+            )
+        if foreign := [name for name, label in zip(theirs, translation, strict=True) if label < 0]:
+            self.notes.append(f"classes of {source} that the data lacks, ignored: {_some(foreign)}")
+        if unknown := [self.data.classes[n] for n in np.setdiff1d(self.labels, translation)]:
+            self.notes.append(
+                f"classes that {source} lacks score 0, unless classes= leaves them out: "
+                + _some(unknown)
+            )
+        return np.where(np.isin(translation, self.labels), translation, -1)
+
+
+def labels_by_name(names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """Each name's index in `classes`, or -1. Letter case counts only where it tells two apart."""
+    counts = Counter(name.casefold() for name in classes)
+    loose = {name.casefold(): n for n, name in enumerate(classes) if counts[name.casefold()] == 1}
+    exact = {name: n for n, name in enumerate(classes)}
+    return np.array([exact.get(name, loose.get(name.casefold(), -1)) for name in names], np.int64)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)

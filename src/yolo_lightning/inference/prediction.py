@@ -1,0 +1,139 @@
+"""What `predict` does with images, videos and cameras."""
+
+import json
+import signal
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+from pydantic import BaseModel
+from tqdm import tqdm
+
+from yolo_lightning.boxes import Detections
+from yolo_lightning.errors import Stopped, UserError
+from yolo_lightning.images import as_image
+from yolo_lightning.inference.detector import Detector
+from yolo_lightning.inference.live import Camera, Window, newest_frames
+from yolo_lightning.inference.sources import find_inputs, is_video
+from yolo_lightning.inference.video import Frame, VideoFile, VideoWriter
+from yolo_lightning.progress import progress
+from yolo_lightning.reporting.drawing import draw_detections, save_image
+
+
+class Options(BaseModel):
+    draw: bool = True
+    live: bool = False  # treat a video file as a camera
+    show: bool | None = None  # None: when live
+
+
+class Prediction:
+    """Writes as it goes, so that memory stays flat and an interruption leaves whole files."""
+
+    def __init__(self, detector: Detector, folder: Path, options: Options) -> None:
+        self.detector, self.folder = detector, folder
+        self.draw, self.live, self.show = options.draw, options.live, options.show
+        self.log: TextIO | None = None
+        self.frames = self.boxes = self.failures = self.signal = 0
+
+    def run(self, source: str) -> None:
+        camera = source.isdecimal() and not Path(source).exists()
+        inputs = {} if camera else find_inputs(source)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._note_signal)
+        began = time.perf_counter()
+        try:
+            if camera:
+                device = Camera(int(source))
+                self._stream(f"camera {source}", device, device.rate, Path("camera.mp4"), live=True)
+            self._images({path: name for path, name in inputs.items() if not is_video(path)})
+            for path, name in inputs.items():
+                if is_video(path) and not self.signal:
+                    self._video(path, name)
+        finally:
+            if self.log:
+                with self.log:
+                    self.log.write("\n]\n")
+                speed = self.frames / (time.perf_counter() - began)
+                print(f"{self.boxes:,} detections in {self.frames:,} frames, {speed:.1f} frames/s")
+                print(f"Results: {self.folder}")
+        if self.signal and not (camera or self.live):  # Ctrl-C is how a live run ends
+            raise Stopped(self.signal)
+        if self.failures:
+            raise UserError(f"{self.failures} of {len(inputs)} files could not be read.")
+
+    def _note_signal(self, number: int, frame: Any) -> None:
+        if self.signal:
+            raise Stopped(number)  # a second one does not wait for the frame
+        self.signal = number
+
+    def _images(self, inputs: dict[Path, Path]) -> None:
+        for path in progress(inputs, "Images"):
+            if self.signal:
+                return
+            try:
+                image = as_image(path)
+            except UserError as error:
+                self._fail(error)
+                continue
+            found = self._detect(image, {"source": str(path)})
+            if self.draw:
+                save_image(self.folder / "images" / inputs[path], draw_detections(image, found))
+
+    def _video(self, path: Path, name: Path) -> None:
+        try:
+            video = VideoFile(path)
+            self._stream(str(path), video, video.rate, name, self.live, video.length)
+        except UserError as error:
+            self._fail(error)
+
+    def _stream(
+        self,
+        source: str,
+        frames: Iterable[Frame],
+        rate: Fraction,
+        name: Path,
+        live: bool,
+        length: int | None = None,
+    ) -> None:
+        with ExitStack() as stack:
+            writer = stack.enter_context(closing(VideoWriter(self.folder / "videos" / name, rate)))
+            window = None
+            if live if self.show is None else self.show:
+                window = stack.enter_context(closing(Window(Path(source).name)))
+                if not window.visible:
+                    print("There is no screen to show a window on.", file=sys.stderr)
+            taken: Iterator[Frame] = newest_frames(frames) if live else iter(frames)
+            stack.enter_context(closing(taken))  # type: ignore[type-var]
+            began = time.perf_counter()
+            for number, frame in enumerate(progress(taken, name.stem, None if live else length)):
+                place = {"source": source, "frame": number, "time": round(frame.time, 4)}
+                found = self._detect(frame.image, place)
+                drawn = draw_detections(frame.image, found) if self.draw or window else frame.image
+                if self.draw:
+                    writer.write(Frame(drawn, frame.time))
+                status = f"{(number + 1) / (time.perf_counter() - began):.0f} frames/s"
+                if self.signal or (window and not window.show(drawn, status)):
+                    break
+
+    def _detect(self, image: np.ndarray, place: dict[str, Any]) -> Detections:
+        found = self.detector(image)
+        rows = zip(found.boxes.tolist(), found.scores.tolist(), found.names, strict=True)
+        detections = [
+            {"box": [round(edge, 2) for edge in box], "score": round(score, 5), "class": name}
+            for box, score, name in rows
+        ]
+        size = {"width": image.shape[1], "height": image.shape[0]}
+        self.log = self.log or (self.folder / "detections.json").open("w", encoding="utf-8")
+        self.log.write(",\n" if self.frames else "[\n")
+        self.log.write(json.dumps(place | size | {"detections": detections}))
+        self.frames, self.boxes = self.frames + 1, self.boxes + len(found)
+        return found
+
+    def _fail(self, error: UserError) -> None:
+        self.failures += 1
+        tqdm.write(str(error), sys.stderr)

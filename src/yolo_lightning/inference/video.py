@@ -1,0 +1,90 @@
+"""Video files in, and H.264 that a browser plays out."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import av
+import cv2
+import numpy as np
+
+from yolo_lightning.errors import UserError
+
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".wmv", ".flv"}
+)
+TICK = Fraction(1, 90_000)  # of a second: MPEG's clock, on which the usual rates are exact
+
+
+class Frame(NamedTuple):
+    image: np.ndarray
+    time: float  # seconds since the first
+
+
+class VideoFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            # The whitelist keeps a playlist with a video's extension from opening addresses.
+            self.container = av.open(str(path.absolute()), options={"protocol_whitelist": "file"})
+            self.stream = self.container.streams.video[0]
+        except (av.FFmpegError, IndexError) as error:
+            raise UserError(f"{path}: the file is damaged, or not a video.") from error
+        self.rate = self.stream.guessed_rate or self.stream.average_rate or Fraction(25)
+        seconds = (self.container.duration or 0) / av.time_base
+        self.length = self.stream.frames or round(seconds * self.rate) or None  # an estimate
+
+    def __iter__(self) -> Iterator[Frame]:
+        first, time, count = None, -1 / float(self.rate), 0
+        try:
+            with self.container:
+                for count, frame in enumerate(self.container.decode(self.stream), start=1):  # noqa: B007
+                    first = frame.time if first is None else first
+                    stamp = time if frame.pts is None else frame.time - first
+                    time = stamp if stamp > time else time + 1 / float(self.rate)
+                    # A phone stores its frames sideways, with a note of how to turn them.
+                    image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                    yield Frame(np.ascontiguousarray(image), time)
+        except av.FFmpegError as error:
+            raise UserError(f"{self.path}: the video is damaged after frame {count}.") from error
+        if not count:
+            raise UserError(f"{self.path}: the video has no frames.")
+
+
+class VideoWriter:
+    """Keeps each frame's time, so a variable or dropped frame rate plays at its true speed."""
+
+    def __init__(self, path: Path, rate: Fraction) -> None:
+        self.path, self.rate = path, rate
+        self.container: Any = None
+        self.stream: Any = None
+        self.tick = -1
+
+    def write(self, frame: Frame) -> None:
+        height, width = frame.image.shape[:2]
+        # Browsers need 4:2:0 colour, and that needs even sides.
+        even = cv2.copyMakeBorder(frame.image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        if self.container is None:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.container = av.open(str(self.path), "w", "mp4", options={"movflags": "faststart"})
+            options = {"preset": "superfast", "crf": "23", "bf": "0"}
+            self.stream = self.container.add_stream("libx264", self.rate, options)
+            self.stream.height, self.stream.width = even.shape[:2]
+            self.stream.codec_context.time_base = TICK
+            self.stream.codec_context.colorspace = 6  # BT.601, the conversion below
+        planes = cv2.cvtColor(even, cv2.COLOR_RGB2YUV_I420)
+        picture = av.VideoFrame.from_ndarray(planes, format="yuv420p")  # type: ignore[arg-type]
+        self.tick = max(self.tick + 1, round(frame.time / TICK))
+        picture.pts, picture.time_base = self.tick, TICK
+        self._encode(picture)
+
+    def close(self) -> None:
+        if self.container is not None:
+            self._encode(None)
+            self.container.close()
+
+    def _encode(self, picture: av.VideoFrame | None) -> None:
+        for packet in self.stream.encode(picture):
+            packet.duration = round(1 / (self.rate * TICK))  # or players drop the last frame
+            self.container.mux(packet)

@@ -1,0 +1,157 @@
+import csv
+import json
+import shutil
+
+import pytest
+from helpers import TINY, TINY_MODEL, results, voc_xml, write, write_image, write_voc_folder
+
+DATA = "data=custom", "data.root=data"
+
+
+@pytest.fixture
+def annotations(tmp_path):
+    """No images. The cats are found in the order right, wrong, right; the dog is found."""
+    write(tmp_path / "data/007.xml", voc_xml(("cat", 1, 1, 10, 10), ("dog", 21, 1, 30, 10)))
+    write(tmp_path / "data/b c.xml", voc_xml(("cat", 1, 1, 10, 10)))
+    cats = "007 0.9 1 1 10 10\r\n007 0.8 41 1 50 10\r\nb c 0.7 1 1 10 5\r\n"
+    write(tmp_path / "found/comp4_det_test_cat.txt", "\ufeff" + cats)
+    write(tmp_path / "found/comp4_det_test_Dog.txt", "007.jpg .5 21 1 30 10")
+    write(tmp_path / "found/comp4_det_test_traffic_light.txt", "007 0.5 21 1 30 10")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "cat"),
+    [("voc07", (6 + 5 * 2 / 3) / 11), ("voc12", 5 / 6), ("coco", (51 + 5 * 2 / 3) / 101)],
+)
+def test_result_files_need_no_images(command, annotations, tmp_path, capsys, protocol, cat):
+    settings = *DATA, f"metric.protocol={protocol}"
+    command("evaluate", *settings, "detections=found", "hydra.run.dir=out")
+    scored = results(tmp_path / "out")
+    assert scored["ap"] == pytest.approx({"cat": cat, "dog": 1})
+    assert (scored["protocol"], scored["split"], scored["images"]) == (protocol, "all", 2)
+    assert list(scored["errors"].values()) == [0.75, 0, 0, 0, 0.25]
+    assert "that the data lacks, ignored: traffic_light" in capsys.readouterr().out
+    assert list(csv.reader((tmp_path / "out/confusion.csv").read_text().splitlines()))[1:] == [
+        ["cat", "2", "0", "0"],
+        ["dog", "0", "1", "0"],
+        ["(background)", "1", "0", "0"],
+    ]
+    for number, written in enumerate(["voc", "coco.json"]):
+        command(
+            "evaluate", *settings, f"detections=out/detections/{written}", f"hydra.run.dir={number}"
+        )
+        assert results(tmp_path / str(number))["ap"] == scored["ap"]
+
+
+def test_a_subset_of_classes(command, annotations, tmp_path):
+    command("evaluate", *DATA, "detections=found", "classes=dog", "hydra.run.dir=out")
+    assert (results(tmp_path / "out")["map"], results(tmp_path / "out")["ap"]) == (1, {"dog": 1})
+
+
+def test_coco_results_go_by_names_not_ids(command, refusal, annotations, tmp_path):
+    entry = {"image_id": 5, "category_id": 1, "bbox": [20, 0, 10, 10], "score": 0.5}
+    own = {
+        "images": [{"id": 5, "file_name": "x/007.png"}],
+        "categories": [{"id": 1, "name": "dog"}],
+    }
+    write(tmp_path / "set.json", json.dumps(own | {"annotations": [entry]}))
+    command("evaluate", *DATA, "detections=set.json", "hydra.run.dir=a")
+    assert results(tmp_path / "a")["ap"] == {"cat": 0, "dog": 1}
+
+    write(tmp_path / "list.json", json.dumps([entry]))
+    assert "nothing names the category 1" in refusal("evaluate", *DATA, "detections=list.json")
+    write(tmp_path / "truth/a.json", json.dumps(own | {"annotations": [entry]}))
+    command("evaluate", "data=custom", "data.root=truth", "detections=list.json", "hydra.run.dir=b")
+    assert results(tmp_path / "b")["ap"] == {"dog": 1}
+
+
+def test_rescoring_reports_before_and_after(command, annotations, tmp_path):
+    write(tmp_path / "yolo/comp4_det_test_cat.txt", "b c 0.6 1 1 10 10")
+    settings = "detections=yolo", "rescore=found", "metric.protocol=voc12", "classes=[cat]"
+    command("evaluate", *DATA, *settings, "hydra.run.dir=out")
+    change = results(tmp_path / "out")["rescore"]
+    assert (change["map_before"], change["map_after"]) == pytest.approx((5 / 6, 1))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "line", "message"),
+    [
+        ("", "", "Give one of checkpoint"),
+        ("detections=nowhere", "", "no such file"),
+        ("detections=found classes=cow", "", "the data has no 'cow'"),
+        ("detections=found split=test", "", "no test split"),
+        ("detections=found similar=[[cat,lion]]", "", "no class 'lion'"),
+        ("detections=bad", "007 0.5 1 1", "cat.txt, line 1: expected image score"),
+        ("detections=bad", "007 nan 1 1 5 5", "'nan' is not a number"),
+        ("detections=bad", "123 0.5 1 1 5 5", "none of its images"),
+    ],
+)
+def test_bad_input(refusal, annotations, tmp_path, arguments, line, message):
+    write(tmp_path / "bad/comp4_det_test_cat.txt", line)
+    assert message in refusal("evaluate", *DATA, *arguments.split(), "hydra.run.dir=out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_checkpoint_scores_as_it_did_in_training(command, tmp_path):
+    command("train", *TINY, "trainer.max_epochs=6", "hydra.run.dir=run")
+    trained, data = results(tmp_path / "run"), ["data.val_images=7", "data.test_images=9"]
+    for split, key in ("test", "map"), ("val", "val_map"):
+        settings = f"split={split}", "precision=fp32", f"hydra.run.dir={split}"
+        command("evaluate", "checkpoint=run/checkpoints/best.ckpt", *data, *settings)
+        assert results(tmp_path / split)["map"] == pytest.approx(trained[key]) != 0
+    assert len(list((tmp_path / "test/plots/worst").iterdir())) > 3
+
+
+def test_training_images_are_not_scored_unasked(command, tmp_path):
+    for listing in write_voc_folder(tmp_path / "data").glob("*.txt"):
+        listing.unlink()
+    command("train", *TINY_MODEL, *DATA, "hydra.run.dir=run")
+    command("evaluate", *DATA, "checkpoint=run", "hydra.run.dir=own")
+    assert [results(tmp_path / "own")[key] for key in ("split", "images")] == [
+        "val",
+        results(tmp_path / "run")["images"],
+    ]
+    for index in range(12):
+        write_image(tmp_path / f"data/images/{index}.jpg", seed=50 + index)
+    command("evaluate", *DATA, "checkpoint=run", "hydra.run.dir=new")
+    assert [results(tmp_path / "new")[key] for key in ("split", "images")] == ["all", 12]
+
+
+def test_class_names_stay_text(command, tmp_path):
+    names = ["=1+1", "../up", "$a_{$", "_猫"]
+    write_voc_folder(tmp_path / "data", names=names)
+    found = [
+        {"image_id": n, "category_name": names[n % 4], "bbox": [4 + n, 8, 36, 32], "score": 1}
+        for n in range(12)
+    ]
+    write(tmp_path / "found.json", json.dumps(found))
+    command("evaluate", *DATA, "detections=found.json", "hydra.run.dir=a")
+    command("evaluate", *DATA, "detections=a/detections/voc", "hydra.run.dir=b")
+    assert results(tmp_path / "b")["ap"] == dict.fromkeys(names, 1)
+    assert "'=1+1,1.0" in (tmp_path / "a/ap.csv").read_text("utf-8")
+
+
+def test_check_data_counts_and_lists_every_problem(command, refusal, tmp_path):
+    root = write_voc_folder(tmp_path / "data")
+    close = ("cat", 1, 1, 14, 14), ("dog", 2, 2, 15, 15), ("dog", 9, 9, 9, 9)
+    write(root / "annotations/1.xml", voc_xml(*close))
+    shutil.copy(root / "images/0.jpg", root / "images/2.jpg")
+    command("check_data", *DATA, "data.val_fraction=0", "hydra.run.dir=out")
+    checked = results(tmp_path / "out")
+    assert checked["classes"] == ["cat", "dog"]
+    assert {k: (v["images"], v["boxes"]) for k, v in checked["splits"].items()} == {
+        "train": (8, 9),
+        "test": (4, 4),
+    }
+    assert checked["splits"]["train"]["boxes_by_class"] == {"cat": 5, "dog": 4}
+    assert checked["collisions"]["10"] == pytest.approx({"lost": 1 / 9, "best_recall": 8 / 9})
+    assert checked["collisions"]["28"]["lost"] == pytest.approx(1 / 9)
+    assert [problem["kind"] for problem in checked["problems"]] == [
+        "boxes without area, dropped",
+        "duplicate images in both train and test",
+    ]
+
+    for index in range(1, 12):
+        write(root / f"images/{index}.jpg", "")
+    assert "and 1 more" in refusal("check_data", *DATA, "hydra.run.dir=bad")
+    assert sum(each["kind"] == "error" for each in results(tmp_path / "bad")["problems"]) == 11
