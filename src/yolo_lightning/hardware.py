@@ -1,9 +1,12 @@
 """What is fastest on the device at hand."""
 
 import ctypes
+import os
 import platform
 
 import torch
+
+from yolo_lightning.launcher import usable_cores
 
 
 def best_device() -> torch.device:
@@ -32,6 +35,8 @@ def loader_workers(device: torch.device) -> int:
     cores = torch.get_num_threads()
     if device.type == "cpu":
         return cores // 8  # every worker takes a core from the network
+    if "TORCHELASTIC_RUN_ID" in os.environ:  # torchrun grants one thread, whatever there is
+        cores = usable_cores() // int(os.environ["LOCAL_WORLD_SIZE"])
     return max(1, min(cores - 1, 16))
 
 

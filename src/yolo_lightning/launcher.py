@@ -1,7 +1,9 @@
-"""What the program that started this process says about its peers."""
+"""What the program that started this process says about its peers and its cores."""
 
 import os
 from typing import NamedTuple
+
+import psutil
 
 
 class Launcher(NamedTuple):
@@ -22,3 +24,9 @@ class Launcher(NamedTuple):
             size, nodes = int(env["SLURM_STEP_NUM_TASKS"]), int(env["SLURM_STEP_NUM_NODES"])
             return cls("slurm", int(env["SLURM_PROCID"]), size, nodes)
         return None
+
+
+def usable_cores() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    physical = psutil.cpu_count(logical=False) or 1
+    return min(usable or physical, physical)

@@ -13,7 +13,7 @@ from yolo_lightning.files import write_text
 
 # What some command writes. Anything else, such as a scheduler's log, may share the folder.
 _OUTPUTS = {
-    *("config.yaml", "metrics.csv", "results.json", "checkpoints", "plots", "wandb"),
+    *("config.yaml", "metrics.csv", "results.json", "checkpoints", "plots"),
     *("detections", "detections.json", "rescored", "images", "videos"),
     *("ap.csv", "confusion.csv", "errors.csv", "problems.csv"),
 }

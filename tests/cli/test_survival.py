@@ -171,9 +171,14 @@ def test_a_folder_in_use_is_refused(refusal, tmp_path):
         assert "in use" in refusal("train", *TINY, "hydra.run.dir=run")
 
 
-def test_a_finished_run_can_be_made_longer(command, tmp_path):
+def test_a_finished_run_can_be_made_longer(command, refusal, monkeypatch, tmp_path):
     command("train", *TINY, "hydra.run.dir=run")
-    command("train", "resume=run", "trainer.max_epochs=4")
+    assert "past epoch 1" in refusal("train", "resume=run", "trainer.max_epochs=1")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        signal_at(patch, "on_train_batch_start", 2, signal.SIGTERM)
+        command("train", "resume=run", "trainer.max_epochs=4")
+    assert not RunFolder(tmp_path / "run").read_results()
+    command("train", "resume=run")
     assert [step for step, _ in validations(tmp_path / "run")] == ["4", "8", "12", "16"]
 
 

@@ -41,8 +41,12 @@ class Control:
 
     def relay_signals(self) -> None:
         """From now on SIGTERM and Ctrl-C ask every job to stop, and leave this process running."""
+        heard = set()
 
         def ask(number: int, frame: Any) -> None:
+            if number == signal.SIGINT and number in heard:
+                raise Stopped(number)  # a second Ctrl-C does not wait
+            heard.add(number)
             with suppress(OSError):
                 (self.path / f"stop-{number}").touch()
 

@@ -47,17 +47,17 @@ def _run_job(config: Config, folder: RunFolder) -> float | None:
 
 
 def _single_run(config: Config, folder: RunFolder) -> float | None:
-    longer = False
     if resume := config["resume"]:
         remove_if_empty(folder)
         folder = find_run(Path(resume))
         keys = config["invocation"]["keys"]
         config = continued_config(folder, config, keys, (*CIRCUMSTANCES, "trainer.max_epochs"))
-        longer = config["trainer"]["max_epochs"] != folder.read_config()["trainer"]["max_epochs"]
 
     launcher, layout = Launcher.detect(), Layout.of(config)
     leader = launcher.rank == 0 if launcher else layout.node_rank == 0
-    if not resume or longer or folder.read_results().get("status") != "finished":
+    earlier = folder.read_results() if resume else {}
+    wanted = "finished", config["trainer"]["max_epochs"]
+    if (earlier.get("status"), earlier.get("max_epochs")) != wanted:
         with _claimed(folder, config, new=not resume, leader=leader):
             if launcher or layout.world_size == 1:
                 run_rank(Task(config, str(folder.path)))

@@ -5,10 +5,9 @@ import socket
 import sys
 from dataclasses import dataclass
 
-import psutil
-
 from yolo_lightning.cli.config import Config
 from yolo_lightning.errors import UserError
+from yolo_lightning.launcher import usable_cores
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Layout:
                 "CUDA_VISIBLE_DEVICES chooses the GPUs that they share."
             )
         gpus = _gpus(trainer)
-        room = max(1, (len(gpus) or _cores()) // processes)
+        room = max(1, (len(gpus) or usable_cores()) // processes)
         wanted = room if side_by_side < 1 else side_by_side
         return cls(processes, nodes, min(wanted, room) if gpus else wanted, gpus)
 
@@ -53,7 +52,7 @@ class Layout:
         """The environment of each process of the job that holds `slot`."""
         shared = dict(os.environ)
         if self.processes * self.slots > 1:
-            threads = str(max(1, _cores() // (self.processes * self.slots)))
+            threads = str(max(1, usable_cores() // (self.processes * self.slots)))
             shared.setdefault("OMP_NUM_THREADS", threads)
         if self.gpus:
             mine = self.gpus[slot * self.processes :][: self.processes]
@@ -89,12 +88,6 @@ def _gpus(trainer: Config) -> tuple[str, ...]:
     count = torch.cuda.device_count()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return tuple(visible.split(",")[:count] if visible else map(str, range(count)))
-
-
-def _cores() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    physical = psutil.cpu_count(logical=False) or 1
-    return min(usable or physical, physical)
 
 
 def _free_port() -> int:

@@ -105,10 +105,11 @@ def _quantise_onnx(path: Path, images: Calibration) -> None:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """The converters talk about their own internals. Comparing the result is the real check."""
+    before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(before)

@@ -1,7 +1,6 @@
 """Boxes and their captions on an image."""
 
 import colorsys
-import io
 from collections.abc import Sequence
 from functools import lru_cache
 from importlib.util import find_spec
@@ -12,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from yolo_lightning.boxes import Detections, Objects
-from yolo_lightning.files import replacing
+from yolo_lightning.errors import UserError
 from yolo_lightning.metrics.operating_point import UNMATCHED, pair_up
 
 Colour = tuple[int, int, int]
@@ -62,11 +61,13 @@ def draw_boxes(
 
 def save_image(path: Path, image: np.ndarray) -> None:
     """In the format that the extension names."""
-    encoded, kind = io.BytesIO(), Image.registered_extensions()[path.suffix.lower()]
+    kind = Image.registered_extensions()[path.suffix.lower()]
     options = {"JPEG": {"quality": 92}, "PNG": {"compress_level": 1}}.get(kind, {})
-    Image.fromarray(image).save(encoded, kind, **options)
-    with replacing(path) as file:
-        file.write(encoded.getbuffer())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        Image.fromarray(image).save(path, kind, **options)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error}") from error
 
 
 def _captions(found: Detections) -> list[str]:

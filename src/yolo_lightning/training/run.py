@@ -52,9 +52,12 @@ class Training:
         step = 0
         if self.saved:
             loaders.start, step = saved_position(self.saved), self.saved["global_step"]
+            if 0 < (trainer.max_epochs or 0) < loaders.start[0] + bool(loaders.start[1]):
+                raise UserError(f"trainer.max_epochs: the run is past epoch {trainer.max_epochs}.")
             self.say(f"Resuming at step {step}")
         if trainer.is_global_zero:
             trainer.loggers = [CsvLogger(self.folder, step)]
+            self.folder.results.unlink(missing_ok=True)  # of a shorter run that now goes on
         trainer.callbacks += [self.progress, self.checkpoints]  # type: ignore[attr-defined]
 
         with recipe.logger.attached(trainer, self.folder, config) as summary:
@@ -82,6 +85,8 @@ class Training:
                 raise UserError(
                     f"The {split} split has no objects to find ({data.description}; "
                     f"{len(samples)} images in it)."
+                    + " Raise data.val_fraction, or set it to 0."
+                    * (data.held_out and split == "val")
                 )
         return data
 
@@ -145,6 +150,7 @@ class Training:
         results |= {
             "val_map": best.map if best else None,
             "parameters": _parameters(network),
+            "max_epochs": self.recipe.trainer["max_epochs"],
             "train_seconds": round(seconds or self.checkpoints.seconds, 1),
         }
         if self.trainer.is_global_zero:
