@@ -93,7 +93,7 @@ def as_image(source: ImageSource) -> np.ndarray:
     if image.dtype != np.uint8 or image.shape[2:] not in ((1,), (3,), (4,)) or not image.size:
         raise UserError(
             "An image should be a path, a PIL image or a uint8 array of (height, width, 3), "
-            f"not {type(source).__name__} of {image.dtype} {np.shape(source)}."
+            f"not {type(source).__name__} of {image.dtype} {np.asarray(source).shape}."
         )
     return image.repeat(3, axis=2) if image.shape[2] == 1 else image[..., :3]
 

@@ -84,7 +84,7 @@ class RunFolder:
 
 def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested keys, joined by dots as on the command line."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, dict):
             flat |= flatten(value, f"{prefix}{key}.")

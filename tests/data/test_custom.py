@@ -297,6 +297,7 @@ YOLO = {"a.jpg": IMAGE, "classes.txt": NAMES}
         ({"a.jpg": IMAGE, "a.json": coco("a.jpg", bbox=[0.1, 0.2, 0.5, 0.5])}, "fractions where"),
         ({"a.jpg": IMAGE, "a.json": coco("a.jpg", category_id=1)}, "annotation 0: no category"),
         ({"a.jpg": IMAGE, "a.json": coco("a.jpg")[:-9]}, "a.json: this is not valid JSON"),
+        ({"a.jpg": IMAGE, "train.json": coco("a.jpg"), "val.json": ""}, "val.json: this is not"),
         ({"a.jpg": IMAGE, "a.json": coco("a.jpg"), "b.json": coco("a.jpg")}, "both annotate"),
         (
             {"train/a.jpg": IMAGE, "train/a.xml": XML, "bus/b.jpg": IMAGE, "bus/b.xml": XML},

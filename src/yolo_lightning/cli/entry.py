@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
@@ -123,7 +124,7 @@ def _explain(error: Exception, name: str) -> str:
     if not unknown:
         return message
     key, known = unknown[1], {"experiment"}
-    hydra.core.global_hydra.GlobalHydra.instance().clear()
+    GlobalHydra.instance().clear()
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         groups = [each for each in sys.argv[1:] if (CONF / each.partition("=")[0]).is_dir()]
         config: Any = OmegaConf.to_container(hydra.compose(name, [] if is_sweep() else groups))

@@ -30,7 +30,10 @@ class Devkit(DataSource):
         return self.root if inside else self.root / "VOCdevkit"
 
     def read(self, request: Request) -> DataSet:
-        parts = {"train": [(year, "trainval") for year in self.years], "test": [(2007, "test")]}
+        parts: dict[str, list[tuple[int, str]]] = {
+            "train": [(year, "trainval") for year in self.years],
+            "test": [(2007, "test")],
+        }
         if request.split:
             del parts["train" if request.split in ("test", "auto") else "test"]
         problems, splits = Problems(), {}

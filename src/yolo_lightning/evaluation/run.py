@@ -75,7 +75,9 @@ class Evaluation(BaseModel):
     def _detector(self) -> Detector | None:
         if (self.checkpoint is None) == (self.detections is None):
             raise UserError("Give one of checkpoint=MODEL and detections=RESULTS.")
-        return self.checkpoint and Detector.load(
+        if self.checkpoint is None:
+            return None
+        return Detector.load(
             self.checkpoint,
             min_score=self.metric.min_score,
             nms_iou=self.metric.nms_iou,

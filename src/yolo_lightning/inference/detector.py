@@ -24,6 +24,7 @@ from yolo_lightning.run_folder import RunFolder
 
 T = TypeVar("T")
 BATCH = 8
+_EXPORTED: dict[str, Callable[..., Runtime]] = {".onnx": OnnxRuntime, ".xml": OpenVinoRuntime}
 
 
 class Detector:
@@ -57,7 +58,7 @@ class Detector:
         with naming_settings():
             _check_settings(min_score=min_score, nms_iou=nms_iou, precision=precision)
         file, device = model_file(Path(path).expanduser()), str(device) if device else None
-        exported = {".onnx": OnnxRuntime, ".xml": OpenVinoRuntime}.get(file.suffix.lower())
+        exported = _EXPORTED.get(file.suffix.lower())
         runtime: Runtime = (
             exported(file, device, precision)
             if exported

@@ -26,7 +26,7 @@ def transfer(source: Yolo, network: Yolo) -> str:
     outputs = ("classes", "grid_size", "boxes_per_cell")
     same_output = all(getattr(theirs, key) == getattr(ours, key) for key in outputs)
     offered = _layers(source)
-    loaded, left_out = [], []
+    loaded, left_out = 0, []
     for name, layer in _layers(network).items():
         other = offered.get(name, {})
         fits = (
@@ -34,11 +34,13 @@ def transfer(source: Yolo, network: Yolo) -> str:
             and (name != "head.output" or same_output)
             and all(key in other and other[key].shape == own.shape for key, own in layer.items())
         )
-        (loaded if fits else left_out).append(name)
-        if fits:
-            for key, own in layer.items():
-                own.copy_(other[key])
-    return f"loaded {len(loaded)} layers; left out: {', '.join(left_out) or 'none'}"
+        if not fits:
+            left_out.append(name)
+            continue
+        loaded += 1
+        for key, own in layer.items():
+            own.copy_(other[key])
+    return f"loaded {loaded} layers; left out: {', '.join(left_out) or 'none'}"
 
 
 def _layers(network: nn.Module) -> dict[str, dict[str, Tensor]]:

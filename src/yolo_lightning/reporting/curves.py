@@ -16,7 +16,8 @@ def series(rows: Sequence[dict[str, str]], column: str) -> tuple[list[int], list
 
 def loss_axes(axes: Axes, title: str) -> None:
     axes.set(title=title, xlabel="step")
-    if any(0 < value < float("inf") for line in axes.lines for value in line.get_xydata()[:, 1]):  # type: ignore
+    low, high = axes.dataLim.intervaly
+    if 0 < 10 * low < high:
         axes.set_yscale("log")
         # The default labels are mathtext, which is switched off.
         axes.yaxis.set_major_formatter("{x:g}")

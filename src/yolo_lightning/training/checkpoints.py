@@ -75,7 +75,8 @@ class Checkpoints(Checkpoint):
         if trainer.state.fn != "fit":
             stop_on_signals()  # training is over and saved
 
-    on_test_start = on_validation_start
+    def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
+        stop_on_signals()
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, batch_idx: int

@@ -93,7 +93,7 @@ class BoxedImages(Callback):
     ) -> None:
         assert isinstance(module, YoloModule)
         wanted = module.samples(batch, "val")[: self.count - len(self.shown)]
-        for sample, image, found in zip(wanted, batch.images, outputs, strict=False):
+        for sample, image, found in zip(wanted, batch.images, outputs["detections"], strict=False):
             found = found[:SHOWN_BOXES]
             layers = {
                 "predicted": _layer(found, sample.size, module.classes),

@@ -100,8 +100,10 @@ class YoloModule(LightningModule):
 
     def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
         # The only regular wait for the device, so also the place to notice divergence.
-        batches = self.trainer.log_every_n_steps * self.trainer.accumulate_grad_batches
-        if (batches and (batch_idx + 1) % batches == 0) or self.trainer.is_last_batch:
+        steps = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if (batch_idx + 1) % (
+            steps * self.trainer.accumulate_grad_batches
+        ) == 0 or self.trainer.is_last_batch:
             loss = self.recent.pop()["loss"]
             self.record({"step/loss": loss, "lr": self.trainer.optimizers[0].param_groups[0]["lr"]})
             self._require_finite("loss is", loss)
@@ -119,16 +121,16 @@ class YoloModule(LightningModule):
 
     # Validation and test
 
-    def validation_step(self, batch: Batch, batch_idx: int) -> list[Detections]:
-        return self._score_batch(batch, "val")
+    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
+        return {"detections": self._score_batch(batch, "val")}
 
     def on_validation_epoch_end(self) -> None:
         self.score = self._finish_scoring("val")
         ap = {f"ap/{name}": value for name, value in self.score.ap.items() if value is not None}
         self._record_epoch("val", self.val_terms.pop() | {"map": self.score.map} | ap)
 
-    def test_step(self, batch: Batch, batch_idx: int) -> list[Detections]:
-        return self._score_batch(batch, self._data().test_split)
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self._score_batch(batch, self._data().test_split)
 
     def on_test_epoch_end(self) -> None:
         self.score = self._finish_scoring(self._data().test_split)

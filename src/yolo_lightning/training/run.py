@@ -101,7 +101,7 @@ class Training:
         if self.recipe.model.freeze:
             network.freeze_trunk()
         layout = best_layout(self.trainer.strategy.root_device)
-        return network.to(memory_format=layout)  # type: ignore[call-overload]
+        return network.to(memory_format=layout)
 
     def _introduce(self, data: DataSet, network: Yolo) -> None:
         architecture, trainer = network.architecture, self.trainer

@@ -98,7 +98,8 @@ def _may_be_coco(path: Path) -> bool:
     """Without parsing, so that a damaged file still reaches the reader and gets named."""
     content = read_bytes(path, MAX_TABLE_BYTES).replace(b"\0", b"")
     marks = sum(f'"{name}"'.encode() in content for name in _SECTIONS)
-    return not content.lstrip().startswith(b"[") and (marks > 1 or b'"file_name"' in content)
+    marked = marks > 1 or b'"file_name"' in content or not content.strip()  # a failed export
+    return marked and not content.lstrip().startswith(b"[")
 
 
 def _records(
