@@ -3,7 +3,10 @@ import json
 import shutil
 
 import pytest
+import torch
 from helpers import TINY, TINY_MODEL, results, voc_xml, write, write_image, write_voc_folder
+
+from yolo_lightning.models.network import Yolo
 
 DATA = "data=custom", "data.root=data"
 
@@ -93,13 +96,25 @@ def test_bad_input(refusal, annotations, tmp_path, arguments, line, message):
 
 
 def test_a_checkpoint_scores_as_it_did_in_training(command, tmp_path):
-    command("train", *TINY, "trainer.max_epochs=6", "hydra.run.dir=run")
+    mixed = "trainer.precision=bf16-mixed"
+    command("train", *TINY, mixed, "trainer.max_epochs=6", "hydra.run.dir=run")
     trained, data = results(tmp_path / "run"), ["data.val_images=7", "data.test_images=9"]
     for split, key in ("test", "map"), ("val", "val_map"):
-        settings = f"split={split}", "precision=fp32", f"hydra.run.dir={split}"
+        settings = f"split={split}", f"hydra.run.dir={split}"
         command("evaluate", "checkpoint=run/checkpoints/best.ckpt", *data, *settings)
         assert results(tmp_path / split)["map"] == pytest.approx(trained[key]) != 0
     assert len(list((tmp_path / "test/plots/worst").iterdir())) > 3
+
+
+def test_a_small_split_is_scored_in_fp32(command, monkeypatch):
+    def spy(self, images):
+        seen.add((self.training, torch.is_autocast_enabled("cpu")))
+        return forward(self, images)
+
+    seen, forward = set(), Yolo.forward
+    monkeypatch.setattr(Yolo, "forward", spy)
+    command("train", *TINY, "trainer.precision=bf16-mixed")
+    assert seen == {(True, True), (False, False)}
 
 
 def test_training_images_are_not_scored_unasked(command, tmp_path):

@@ -14,10 +14,10 @@ from yolo_lightning.errors import UserError
 from yolo_lightning.evaluation.rescoring import rescore
 from yolo_lightning.evaluation.scored import ScoredSplit
 from yolo_lightning.files import write_csv, write_json
-from yolo_lightning.inference.detector import Detector
+from yolo_lightning.inference.detector import Detector, Precision
 from yolo_lightning.metrics.error_types import TYPES, VOC_SIMILAR, error_shares, similarity
 from yolo_lightning.metrics.operating_point import UNMATCHED, best_f1, confusions
-from yolo_lightning.metrics.scoring import Scoring
+from yolo_lightning.metrics.scoring import SMALL_SPLIT, Scoring
 from yolo_lightning.reporting import evaluation_plots as plots
 from yolo_lightning.reporting.drawing import draw_against_truth, save_image
 from yolo_lightning.reporting.terminal import print_score, print_table
@@ -38,7 +38,7 @@ class Evaluation(BaseModel):
     rescore_weight: NonNegativeFloat
     worst_images: NonNegativeInt
     device: str | None
-    precision: Literal["fp32", "bf16", "fp16"] | None
+    precision: Precision | None
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -46,12 +46,14 @@ class Evaluation(BaseModel):
         return [value] if isinstance(value, str | int) else value
 
     def run(self, folder: RunFolder) -> None:
-        detector = self._detector()
+        detector = self._detector(self.precision or "fp32")
         split = ScoredSplit.open(self.data, self.split, self.classes, detector)
         for name in {name for group in self.similar or () for name in group} - {
             *split.data.classes
         }:
             raise UserError(f"similar: the data has no class {name!r}.")
+        if detector and not self.precision and len(split.samples) > SMALL_SPLIT:
+            detector = self._detector(None)
         print(*describe(split.data), sep="\n")
         other = self._read(self.rescore, split) if self.rescore else None
         found = split.detect(detector) if detector else self._read(self.detections, split)
@@ -72,7 +74,7 @@ class Evaluation(BaseModel):
         write_json(folder.results, results)
         _print(results, split.notes, folder)
 
-    def _detector(self) -> Detector | None:
+    def _detector(self, precision: Precision | None) -> Detector | None:
         if (self.checkpoint is None) == (self.detections is None):
             raise UserError("Give one of checkpoint=MODEL and detections=RESULTS.")
         if self.checkpoint is None:
@@ -82,7 +84,7 @@ class Evaluation(BaseModel):
             min_score=self.metric.min_score,
             nms_iou=self.metric.nms_iou,
             device=self.device,
-            precision=self.precision,
+            precision=precision,
         )
 
     def _read(self, path: Path | None, split: ScoredSplit) -> list[Detections]:

@@ -23,6 +23,8 @@ from yolo_lightning.reporting.drawing import draw_detections
 from yolo_lightning.run_folder import RunFolder
 
 T = TypeVar("T")
+Precision = Literal["fp32", "bf16", "fp16"]
+
 BATCH = 8
 _EXPORTED: dict[str, Callable[..., Runtime]] = {".onnx": OnnxRuntime, ".xml": OpenVinoRuntime}
 
@@ -49,7 +51,7 @@ class Detector:
         min_score: float = 0.2,
         nms_iou: float | None = 0.5,
         device: str | torch.device | None = None,
-        precision: Literal["fp32", "bf16", "fp16"] | None = None,
+        precision: Precision | None = None,
     ) -> "Detector":
         """Open a checkpoint, a run folder, an export or one of Darknet's `.weights` files.
 
@@ -116,6 +118,6 @@ def model_file(path: Path) -> Path:
 
 @validate_call
 def _check_settings(
-    min_score: Fraction, nms_iou: Fraction | None, precision: Literal["fp32", "bf16", "fp16"] | None
+    min_score: Fraction, nms_iou: Fraction | None, precision: Precision | None
 ) -> None:
     """The signature is the check."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from yolo_lightning.data.batches import Batch
 from yolo_lightning.data.samples import Sample
 from yolo_lightning.errors import DivergedError
 from yolo_lightning.grid import Prediction, decode, select
-from yolo_lightning.metrics.scoring import Score, Scoring, ap_by_name
+from yolo_lightning.metrics.scoring import SMALL_SPLIT, Score, Scoring, ap_by_name
 from yolo_lightning.metrics.voc import VocMeanAveragePrecision
 from yolo_lightning.models.checkpoint import header
 from yolo_lightning.models.network import Yolo
@@ -141,7 +142,9 @@ class YoloModule(LightningModule):
     def _score_batch(self, batch: Batch, split: str) -> list[Detections]:
         samples, found = self.samples(batch, split), []
         if samples:
-            prediction = self(batch.images)
+            small = len(self._data().data.splits[split]) <= SMALL_SPLIT
+            with torch.autocast(self.device.type, enabled=False) if small else nullcontext():
+                prediction = self(batch.images)
             if split == "val":
                 self.val_terms.add(self._loss_terms(prediction, batch), len(batch))
             boxes, scores = (tensor.cpu().numpy() for tensor in decode(prediction))
