@@ -13,6 +13,7 @@ import pytest
 import torch
 from filelock import FileLock
 from helpers import TINY, assert_same_weights, finish, results, start, wait_for
+from tqdm import tqdm
 
 from yolo_lightning import train
 from yolo_lightning.run_folder import RunFolder
@@ -75,6 +76,7 @@ def test_a_signal_saves_and_resuming_is_exact(
 
 def run_until_killed(arguments, moment, in_a_save):
     """Dies half-way through writing a checkpoint, or a little after a batch begins."""
+    tqdm.set_lock(threading.RLock())  # the inherited one is shared with the parent
     checkpoints.WORK_PER_SAVE = checkpoints.MAX_UNSAVED_SECONDS = 0  # save at every chance
     owner, name = (torch, "save") if in_a_save else (YoloModule, "on_train_batch_start")
     original, calls = getattr(owner, name), []
