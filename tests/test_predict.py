@@ -22,7 +22,7 @@ def write_video(path, frames=12, rate=Fraction(30000, 1001), size=(65, 47), rota
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate, pix_fmt="yuv444p")
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         if rotation:
             stream.set_display_rotation(rotation)
         for number in range(frames):
@@ -78,7 +78,10 @@ def test_videos_keep_every_frame_and_their_rate(command, checkpoint, tmp_path):
     assert [each["frame"] for each in logged(tmp_path / "out")] == [*range(12)] * 2
     for name in "clip.mkv.mp4", "clip.mp4.mp4":
         video = VideoFile(tmp_path / "out/videos" / name)
-        assert (video.stream.codec.name, video.stream.format.name) == ("h264", "yuv420p")
+        assert (video.stream.codec_context.name, video.stream.codec_context.pix_fmt) == (
+            "h264",
+            "yuv420p",
+        )
         assert float(video.stream.average_rate) == pytest.approx(29.97, abs=0.05)
         levels = [frame.image[30, 30, 0] for frame in video]
         assert levels == pytest.approx(range(0, 120, 10), abs=4)

@@ -70,9 +70,9 @@ class VideoWriter:
             self.container = av.open(str(self.path), "w", "mp4", options={"movflags": "faststart"})
             options = {"preset": "superfast", "crf": "23", "bf": "0"}
             self.stream = self.container.add_stream("libx264", self.rate, options)
-            self.stream.height, self.stream.width = even.shape[:2]
-            self.stream.codec_context.time_base = TICK
-            self.stream.codec_context.colorspace = 6  # BT.601, the conversion below
+            codec = self.stream.codec_context
+            codec.height, codec.width, codec.time_base = *even.shape[:2], TICK
+            codec.colorspace = 6  # BT.601, the conversion below
         planes = cv2.cvtColor(even, cv2.COLOR_RGB2YUV_I420)
         picture = av.VideoFrame.from_ndarray(planes, format="yuv420p")  # type: ignore[arg-type]
         self.tick = max(self.tick + 1, round(frame.time / TICK))
