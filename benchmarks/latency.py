@@ -32,12 +32,12 @@ detect = lambda frame: detector(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
 """
 PEER = """
 sys.modules["openvino_telemetry"] = None
-import torch
-threads = torch.get_num_threads()
 from ultralytics import YOLO
+import os, torch
 model = YOLO(sys.argv[1], task="detect")
 def detect(frame):
-    torch.set_num_threads(threads)  # it would leave a core unused
+    if sys.argv[2:]:
+        torch.set_num_threads(os.cpu_count())  # by default it leaves a core unused
     return model.predict(frame, imgsz=448, verbose=False)
 """
 PEER_EXPORT = """
@@ -54,7 +54,7 @@ def main(checkpoint: Path, devkit: Path, peer: Path) -> None:
     checkpoint, devkit = checkpoint.absolute(), devkit.absolute()
     with tempfile.TemporaryDirectory() as place:
         offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": place}
-        env = os.environ | offline | {"OMP_NUM_THREADS": str(os.cpu_count())}
+        env = os.environ | offline
 
         def run(*command: object) -> str:
             return subprocess.check_output(list(map(str, command)), cwd=place, env=env, text=True)
@@ -77,14 +77,15 @@ def main(checkpoint: Path, devkit: Path, peer: Path) -> None:
             )
 
         for name, ours, theirs in [
-            ("PyTorch, defaults", checkpoint, "yolo11n.pt"),
-            ("OpenVINO, float", "fp32", "yolo11n_openvino_model"),
-            ("OpenVINO, int8", "int8", "yolo11n_int8_openvino_model"),
+            ("PyTorch, defaults", checkpoint, ["yolo11n.pt"]),
+            ("PyTorch, all cores", checkpoint, ["yolo11n.pt", "all cores"]),
+            ("OpenVINO, float", "fp32", ["yolo11n_openvino_model"]),
+            ("OpenVINO, int8", "int8", ["yolo11n_int8_openvino_model"]),
         ]:
-            sides = (sys.executable, OURS, ours), (peer.absolute(), PEER, theirs)
+            sides = (sys.executable, OURS, [ours]), (peer.absolute(), PEER, theirs)
             rounds = [
                 [
-                    float(run(python, "-c", IMPORTS + code + TIMING, model).split()[-1])
+                    float(run(python, "-c", IMPORTS + code + TIMING, *model).split()[-1])
                     for python, code, model in sides
                 ]
                 for _ in range(ROUNDS)

@@ -80,7 +80,7 @@ def select(
     rows, labels = np.nonzero((scores > min_score) & has_area(boxes)[:, None])
     pixels = boxes[rows] * np.array([*size, *size], np.float32)
     found = Detections(pixels, scores[rows, labels], labels, classes)
-    if nms_iou is not None:
+    if nms_iou is not None and len(found) > 1:
         kept = batched_nms(*map(torch.from_numpy, (boxes[rows], found.scores, labels)), nms_iou)
         found = found[np.sort(kept.numpy())]
     return found[np.argsort(-found.scores, kind="stable")]

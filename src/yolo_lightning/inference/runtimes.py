@@ -57,16 +57,24 @@ class OpenVinoRuntime:
             self.architecture = _architecture(stored, path)
             side = self.architecture.image_size
             model.reshape([1, side, side, 3])
-            hints = {"INFERENCE_PRECISION_HINT": OPENVINO_TYPES[precision]} if precision else {}
+            # Pinned threads fight with those that resize the next image.
+            hints = {"ENABLE_CPU_PINNING": "NO"} if device in (None, "cpu") else {}
+            if precision:
+                hints["INFERENCE_PRECISION_HINT"] = OPENVINO_TYPES[precision]
             compiled = core.compile_model(model, (device or "cpu").upper(), hints)
         except RuntimeError as error:
             raise UserError(f"{path}: OpenVINO cannot load this: {error}") from error
         self.request, self.lock = compiled.create_infer_request(), threading.Lock()
+        self.input = self.request.get_input_tensor().data
+        self.out = [tensor.data for tensor in self.request.output_tensors]
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        boxes, scores = (np.empty((len(images), *each.shape[1:]), np.float32) for each in self.out)
         with self.lock:
-            results = [self.request.infer(each[None], share_inputs=True) for each in images]
-        boxes, scores = (np.concatenate([each[n] for each in results]) for n in range(2))
+            for index, image in enumerate(images):
+                self.input[0] = image
+                self.request.infer(share_outputs=True)
+                boxes[index], scores[index] = self.out[0][0], self.out[1][0]
         return boxes, scores
 
 

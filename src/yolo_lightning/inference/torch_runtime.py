@@ -46,7 +46,7 @@ class TorchRuntime:
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 layer.to(self.dtype)  # once, where autocast would on every call
         if self.device.type == "cpu" and self.dtype == best_dtype(self.device):
-            _pack_convolutions(network)
+            _pack(network)
         self.model = Decoded(network).eval()
         self.graph: _Graph | None = None
         self.lock = threading.Lock()
@@ -115,7 +115,22 @@ class _PackedBlock(nn.Module):
         return torch.maximum(x[..., ::2], x[..., 1::2])
 
 
-def _pack_convolutions(network: Yolo) -> None:
+class _PackedLinear(nn.Module):
+    """Likewise. For one image this is all reading of weights, which the layout makes 3× as fast."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = (
+            torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1),
+            layer.bias,
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.weight.dtype)
+        return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+
+
+def _pack(network: Yolo) -> None:
     if not torch.backends.mkldnn.is_available():
         return
     shapes: dict[nn.Module, torch.Size] = {}
@@ -127,3 +142,6 @@ def _pack_convolutions(network: Yolo) -> None:
         network(torch.zeros(1, side, side, 3, dtype=torch.uint8))
     for name, block in blocks.items():
         network.set_submodule(name, _PackedBlock(block, shapes[block]))
+    for name, layer in list(network.head.named_modules()):
+        if isinstance(layer, nn.Linear) and dtype == torch.bfloat16:
+            network.head.set_submodule(name, _PackedLinear(layer))
