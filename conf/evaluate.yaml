@@ -5,6 +5,8 @@ detections: null
 split: auto
 classes: null
 similar: null
+suppress: false
+compare_errors: null
 rescore: null
 rescore_weight: 1.0
 worst_images: 12

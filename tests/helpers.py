@@ -1,6 +1,7 @@
 """Tiny networks, data sets and runs."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ from PIL import Image
 from yolo_lightning.boxes import Detections, Objects
 from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.checkpoint import read_checkpoint
+from yolo_lightning.training.module import YoloModule
 
 TRUNK = [[8, 3, 1, True], [16, 3, 1, True], [16, 3, 1, True]]
 HEAD = [[[16, 3, 2]], [[64]]]
@@ -101,6 +103,18 @@ def assert_same_weights(a, b, **tolerance):
         torch.testing.assert_close(
             weights(a, name), weights(b, name), **tolerance or {"rtol": 0, "atol": 0}
         )
+
+
+def signal_at(monkeypatch, hook, call, number, module=YoloModule):
+    original, calls = getattr(module, hook), []
+
+    def signalling(self, *arguments):
+        calls.append(hook)
+        if len(calls) == call:
+            signal.raise_signal(number)
+        return original(self, *arguments)
+
+    monkeypatch.setattr(module, hook, signalling)
 
 
 def start(*arguments, module="yolo_lightning.train", **options):

@@ -46,6 +46,20 @@ def test_result_files_need_no_images(command, annotations, tmp_path, capsys, pro
         assert results(tmp_path / str(number))["ap"] == scored["ap"]
 
 
+def test_result_files_can_be_suppressed_and_errors_compared(command, annotations, tmp_path):
+    write(
+        tmp_path / "found/comp4_det_test_cat.txt",
+        "007 .9 1 1 10 10\n007 .8 1 1 10 9\nb c .7 1 1 10 9",
+    )
+    settings = *DATA, "detections=found", "metric.protocol=voc12"
+    command("evaluate", *settings, "hydra.run.dir=raw")
+    assert results(tmp_path / "raw")["ap"]["cat"] == pytest.approx(5 / 6)
+    others = "compare_errors={other:[50,20,15,10,5]}"
+    command("evaluate", *settings, "suppress=true", others, "hydra.run.dir=out")
+    assert results(tmp_path / "out")["ap"]["cat"] == 1
+    assert "other,0.5,0.2,0.15,0.1,0.05" in (tmp_path / "out/errors.csv").read_text()
+
+
 def test_a_subset_of_classes(command, annotations, tmp_path):
     command("evaluate", *DATA, "detections=found", "classes=dog", "hydra.run.dir=out")
     assert (results(tmp_path / "out")["map"], results(tmp_path / "out")["ap"]) == (1, {"dog": 1})

@@ -57,3 +57,24 @@ def test_nms_works_within_a_class_and_can_be_switched_off():
 def test_iou_of_empty_boxes_is_zero():
     assert iou(torch.zeros(4), torch.zeros(4)) == 0
     assert iou(torch.tensor([0.0, 0, 2, 2]), torch.tensor([1.0, 1, 3, 3])) == pytest.approx(1 / 7)
+
+
+def test_reach_takes_the_near_cells_inside_the_box():
+    target = encode(np.array([[0.25, 0.05, 0.75, 0.95]]), np.array([1]), 5, reach=1)
+    assert np.argwhere(target[..., 0]).tolist() == [[1, 2], [2, 1], [2, 2], [2, 3], [3, 2]]
+    assert target[1, 2] == pytest.approx([1, 0.5, 1.5, 0.5, 0.9, 1])
+    thin = encode(np.array([[0.45, 0.05, 0.55, 0.95]]), np.array([1]), 5, reach=1)
+    assert np.argwhere(thin[..., 0]).tolist() == [[1, 2], [2, 2], [3, 2]]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_reach_takes_no_objects_own_cell_and_every_cell_holds_a_true_box(seed):
+    rng = np.random.default_rng(seed)
+    boxes, labels = np.sort(rng.random((6, 2, 2)), axis=1).reshape(6, 4), np.arange(6)
+    own, wide = encode(boxes, labels, 9), encode(boxes, labels, 9, reach=2.5)
+    assert (wide[own[..., 0] > 0] == own[own[..., 0] > 0]).all()
+    for row, column in np.argwhere(wide[..., 0]):
+        _, x, y, w, h, label = wide[row, column]
+        x, y = (column + x) / 9, (row + y) / 9
+        found = [x - w / 2, y - h / 2, x + w / 2, y + h / 2]
+        assert found == pytest.approx(boxes[int(label)], abs=1e-6)

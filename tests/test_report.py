@@ -52,6 +52,7 @@ def test_ranks_on_validation_with_spread_over_seeds(command, tmp_path):
     ]
     assert [float(row["val_map"]) for row in rows[:3]] == pytest.approx([0.4, 0.2, 0.8])
     assert float(rows[0]["val_std"]) == pytest.approx(0.02**0.5)
+    assert (tmp_path / "out/report.png").read_bytes().startswith(b"\x89PNG")
     assert 'class="heat"' in page and "0.400 <small>± 0.141" in page
     assert "http" not in page.replace(page[page.index("base64") :].split('"')[0], "")
 

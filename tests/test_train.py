@@ -16,7 +16,6 @@ from hydra import compose, initialize_config_dir
 
 from yolo_lightning.cli.config import build, resolve
 from yolo_lightning.cli.entry import CONF
-from yolo_lightning.cli.rank import GROUPS
 from yolo_lightning.run_folder import RunFolder
 from yolo_lightning.training.module import YoloModule
 
@@ -35,7 +34,8 @@ def composed(*overrides):
 @pytest.mark.parametrize("choice", CHOICES)
 def test_every_config_composes_and_builds(choice):
     config = composed(choice, *["data.root=."] * (choice == "data=custom"))
-    assert all(build(config, group) is not None for group in GROUPS)
+    groups = [name for name, value in config.items() if isinstance(value, dict)]
+    assert len(groups) == 9 and all(build(config, group) is not None for group in groups)
 
 
 def test_the_paper_experiment_is_the_papers_setting():
@@ -88,7 +88,7 @@ def test_best_is_chosen_on_validation_and_test_is_scored_once(command, tmp_path,
     def score(self, split):
         splits.append(split)
         seen.append(self.network.head.output.weight.detach().clone())
-        return finish(self, split).model_copy(update={"map": next(scripted)})
+        return finish(self, split) | {"map": next(scripted)}
 
     monkeypatch.setattr(YoloModule, "_finish_scoring", score)
     command("train", *TINY, "trainer.max_epochs=3", "hydra.run.dir=run")

@@ -6,3 +6,7 @@ batch_norm: true
 calm_start: true
 pretrained: false
 freeze: false
+trunk_rate: 1.0
+cached_views: 0
+bounded: false
+reach: 0.0

@@ -2,6 +2,7 @@
 
 COMMANDS = {
     "train": "train a detector, then score it; with -m, a sweep",
+    "pretrain": "train a trunk as a classifier, for train to start from",
     "check_data": "describe a data set and its problems",
     "evaluate": "score a model, or any detector's result files",
     "predict": "detect objects in images, videos or a camera's stream",

@@ -61,10 +61,15 @@ def corners(centres: Tensor, sizes: Tensor) -> Tensor:
 
 def iou(a: Tensor, b: Tensor) -> Tensor:
     """Intersection over union of boxes (..., 4) that broadcast together. Empty boxes give 0."""
-    low, high = torch.maximum(a[..., :2], b[..., :2]), torch.minimum(a[..., 2:], b[..., 2:])
-    intersection = _area((high - low).clamp(min=0))
-    union = _area(a[..., 2:] - a[..., :2]) + _area(b[..., 2:] - b[..., :2]) - intersection
+    intersection, union = _intersection_and_union(a, b)
     return intersection / union.clamp(min=torch.finfo(union.dtype).tiny)
+
+
+def generalised_iou(a: Tensor, b: Tensor) -> Tensor:
+    """IoU less the share of the enclosing box that neither covers: it has a gradient when apart."""
+    intersection, union = _intersection_and_union(a, b)
+    hull = _area(torch.maximum(a[..., 2:], b[..., 2:]) - torch.minimum(a[..., :2], b[..., :2]))
+    return intersection / (union + 1e-9) - (hull - union) / (hull + 1e-9)
 
 
 def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -75,6 +80,12 @@ def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def has_area(boxes: np.ndarray) -> np.ndarray:
     """Which of the boxes (n, 4) have a positive width and height."""
     return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+
+
+def _intersection_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    low, high = torch.maximum(a[..., :2], b[..., :2]), torch.minimum(a[..., 2:], b[..., 2:])
+    shared = _area((high - low).clamp(min=0))
+    return shared, _area(a[..., 2:] - a[..., :2]) + _area(b[..., 2:] - b[..., :2]) - shared
 
 
 def _area(sizes: Tensor) -> Tensor:

@@ -34,21 +34,51 @@ def split_prediction(output: Tensor, boxes_per_cell: int) -> Prediction:
     )
 
 
+def bound(prediction: Prediction) -> Prediction:
+    """Not in the paper: sizes and confidences from 0 to 1, and classes that add up to 1."""
+    offsets, root_sizes, confidences, classes = prediction
+    return Prediction(offsets, root_sizes.sigmoid(), confidences.sigmoid(), classes.softmax(-1))
+
+
 def responsible_cells(boxes: np.ndarray, grid_size: int) -> np.ndarray:
     """The (column, row) that holds the centre of each box (n, 4), given in fractions."""
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
     return np.minimum((centres * grid_size).astype(np.int64), grid_size - 1)
 
 
-def encode(boxes: np.ndarray, labels: np.ndarray, grid_size: int) -> np.ndarray:
-    """One image's target (S, S, 6) from boxes in fractions. A cell keeps its first object."""
+def encode(boxes: np.ndarray, labels: np.ndarray, grid_size: int, reach: float = 0) -> np.ndarray:
+    """One image's target (S, S, 6) from boxes in fractions. A cell keeps its first object.
+
+    Not in the paper: with a `reach`, free cells near an object's centre are given it too.
+    """
     cells = responsible_cells(boxes, grid_size)
+    if reach:
+        which, near = _neighbours(boxes * grid_size, cells, grid_size, reach)
+        boxes, labels = np.vstack([boxes, boxes[which]]), np.append(labels, labels[which])
+        cells = np.vstack([cells, near])
     offsets = (boxes[:, :2] + boxes[:, 2:]) / 2 * grid_size - cells
     values = np.column_stack([np.ones(len(boxes)), offsets, boxes[:, 2:] - boxes[:, :2], labels])
     taken, first = np.unique(cells[:, 1] * grid_size + cells[:, 0], return_index=True)
     target = np.zeros((grid_size * grid_size, 6), np.float32)
     target[taken] = values[first]
     return target.reshape(grid_size, grid_size, 6)
+
+
+def _neighbours(
+    boxes: np.ndarray, own: np.ndarray, grid_size: int, reach: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of an object and a cell whose middle is in its box and within `reach` of its centre.
+
+    The nearest come first. Everything is measured in cells.
+    """
+    steps = np.arange(-int(reach + 0.5), int(reach + 0.5) + 1)
+    cells = own[:, None] + np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+    low, high = boxes[:, None, :2], boxes[:, None, 2:]
+    distance = np.linalg.norm(cells + 0.5 - (low + high) / 2, axis=-1)
+    inside = (low < cells + 0.5) & (cells + 0.5 < high) & (cells >= 0) & (cells < grid_size)
+    which, step = np.nonzero(inside.all(axis=-1) & (distance <= reach))
+    order = np.argsort(distance[which, step], kind="stable")
+    return which[order], cells[which, step][order]
 
 
 def decode(prediction: Prediction) -> tuple[Tensor, Tensor]:
@@ -73,14 +103,17 @@ def select(
     min_score: float,
     nms_iou: float | None,
 ) -> Detections:
-    """One image's detections, best first and in pixels, from its row of `decode`'s results.
-
-    Within a class, a box that overlaps a better one by more than `nms_iou` is dropped.
-    """
+    """One image's detections, best first and in pixels, from its row of `decode`'s results."""
     rows, labels = np.nonzero((scores > min_score) & has_area(boxes)[:, None])
     pixels = boxes[rows] * np.array([*size, *size], np.float32)
-    found = Detections(pixels, scores[rows, labels], labels, classes)
+    return suppress(Detections(pixels, scores[rows, labels], labels, classes), nms_iou)
+
+
+def suppress(found: Detections, nms_iou: float | None) -> Detections:
+    """Best first, without boxes that overlap a better one of their class by more than `nms_iou`."""
     if nms_iou is not None and len(found) > 1:
-        kept = batched_nms(*map(torch.from_numpy, (boxes[rows], found.scores, labels)), nms_iou)
+        # In float64, as classes are kept apart by moving their boxes far from each other.
+        arrays = found.boxes.astype(float), found.scores.astype(float), found.labels
+        kept = batched_nms(*map(torch.from_numpy, arrays), nms_iou)
         found = found[np.sort(kept.numpy())]
     return found[np.argsort(-found.scores, kind="stable")]

@@ -28,9 +28,8 @@ class PaperLoss(nn.Module):
         has_object, labels = target[..., 0], target[..., 5]  # (N, S, S)
         offsets, sizes = target[..., None, 1:3], target[..., None, 3:5]  # (N, S, S, 1, 2)
 
-        best, overlap = _best_boxes(prediction, offsets, sizes)
-        responsible = has_object.unsqueeze(-1) * _one_hot(best, overlap)  # (N, S, S, B)
-        classes = _one_hot(labels, prediction.classes)
+        responsible, overlap = responsible_boxes(prediction, target)  # (N, S, S, B)
+        classes = one_hot(labels, prediction.classes)
 
         centre = responsible * (prediction.offsets - offsets).square().sum(-1)
         size = responsible * (prediction.root_sizes - sizes.sqrt()).square().sum(-1)
@@ -49,17 +48,18 @@ class PaperLoss(nn.Module):
 
 
 @torch.no_grad()
-def _best_boxes(prediction: Prediction, offsets: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
-    """Which of a cell's boxes fits its object best (N, S, S), and every box's IoU (N, S, S, B)."""
-    grid_size = offsets.shape[1]
+def responsible_boxes(prediction: Prediction, target: Tensor) -> tuple[Tensor, Tensor]:
+    """1 for the box that fits its cell's object best and else 0, and every box's IoU."""
+    grid_size = target.shape[1]
     # Centres go from cells to fractions of the image, the unit of the sizes.
     ours = prediction.offsets / grid_size, prediction.root_sizes.square()
-    true = offsets / grid_size, sizes
+    true = target[..., None, 1:3] / grid_size, target[..., None, 3:5]
     overlap = iou(corners(*ours), corners(*true))
     distance = (torch.cat(ours, -1) - torch.cat(true, -1)).square().sum(-1)
-    return torch.where(overlap.amax(-1) > 0, overlap.argmax(-1), distance.argmin(-1)), overlap
+    best = torch.where(overlap.amax(-1) > 0, overlap.argmax(-1), distance.argmin(-1))
+    return target[..., :1] * one_hot(best, overlap), overlap
 
 
-def _one_hot(index: Tensor, like: Tensor) -> Tensor:
+def one_hot(index: Tensor, like: Tensor) -> Tensor:
     # torch's one_hot reads the indices on the host to check their range.
     return (index.unsqueeze(-1) == torch.arange(like.shape[-1], device=like.device)).to(like.dtype)

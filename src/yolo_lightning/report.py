@@ -11,6 +11,7 @@ def report(composed: DictConfig) -> None:
     with new_run(composed) as (config, folder):
         from yolo_lightning.files import write_csv, write_text
         from yolo_lightning.reporting.comparison import Comparison
+        from yolo_lightning.reporting.comparison_plots import plot_scores
         from yolo_lightning.reporting.page import render_page
         from yolo_lightning.reporting.terminal import print_table
 
@@ -18,6 +19,7 @@ def report(composed: DictConfig) -> None:
         header, *rows = table = comparison.table()
         write_csv(folder.path / "report.csv", table)
         write_text(folder.path / "report.html", render_page(comparison))
+        plot_scores(comparison, folder.path / "report.png")
 
         settings = slice(1, 1 + len(comparison.keys))
         for row in rows:

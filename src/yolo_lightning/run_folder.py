@@ -40,6 +40,11 @@ class RunFolder:
         return self.path / "plots"
 
     @property
+    def scratch(self) -> Path:
+        """For what only saves time while the run lasts."""
+        return self.path / ".scratch"
+
+    @property
     def best(self) -> Path:
         return self.path / "checkpoints" / "best.ckpt"
 

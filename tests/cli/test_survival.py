@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 from filelock import FileLock
-from helpers import TINY, assert_same_weights, finish, results, start, wait_for
+from helpers import TINY, assert_same_weights, finish, results, signal_at, start, wait_for
 from tqdm import tqdm
 
 from yolo_lightning import train
@@ -21,18 +21,6 @@ from yolo_lightning.training import checkpoints
 from yolo_lightning.training.module import YoloModule
 
 RUN = [*TINY, "trainer.max_epochs=3"]
-
-
-def signal_at(monkeypatch, hook, call, number):
-    original, calls = getattr(YoloModule, hook), []
-
-    def signalling(self, *arguments):
-        calls.append(hook)
-        if len(calls) == call:
-            signal.raise_signal(number)
-        return original(self, *arguments)
-
-    monkeypatch.setattr(YoloModule, hook, signalling)
 
 
 def validations(folder):

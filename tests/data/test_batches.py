@@ -1,4 +1,5 @@
 import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,13 +9,16 @@ from torch.utils.data import DataLoader
 from yolo_lightning.data.augment import Augmentation
 from yolo_lightning.data.batches import Batches, Order, Share, TrainingOrders, scoring_orders
 from yolo_lightning.data.shapes import Shapes
+from yolo_lightning.grid import encode
 
 DATA = Shapes(train_images=8, val_images=8, test_images=8).load()
 
 
 def epoch(number, workers=0, seed=0):
     """One picture eight times over, so that any difference is the augmentation's."""
-    batches = Batches(DATA.splits["train"][:1] * 8, 32, 3, Augmentation())
+    batches = Batches(
+        DATA.splits["train"][:1] * 8, 32, partial(encode, grid_size=3), Augmentation()
+    )
     orders = TrainingOrders(8, 2, Share(), seed)
     orders.set_epoch(number)
     loader = DataLoader(batches, batch_size=None, sampler=orders, num_workers=workers)
@@ -81,7 +85,7 @@ def test_albumentations_does_not_ask_for_updates():
 
 def test_a_shared_cell_keeps_a_random_object():
     sample = next(each for each in DATA.splits["train"] if len(set(each.objects.labels)) > 1)
-    batches = Batches([sample], 32, 1, Augmentation(jitter=0))
+    batches = Batches([sample], 32, partial(encode, grid_size=1), Augmentation(jitter=0))
     kept = {batches[Order([0], (0, n))].targets[0, 0, 0, 5].item() for n in range(20)}
     assert kept == set(sample.objects.labels)
 

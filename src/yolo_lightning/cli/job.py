@@ -6,11 +6,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from yolo_lightning.cli.config import Config, resolve
 from yolo_lightning.cli.control import Control
@@ -26,9 +27,11 @@ from yolo_lightning.run_folder import RunFolder
 
 
 def run_job(composed: DictConfig) -> float | None:
-    """Returns the validation mAP, for sweepers that search."""
+    """Returns the validation score, for sweepers that search."""
     folder = hydra_folder()
     try:
+        if composed.resume and OmegaConf.is_missing(composed.data, "root"):
+            composed.data.root = None  # the run has its own
         return _run_job(resolve(composed), folder)
     finally:
         remove_if_empty(folder)
@@ -38,6 +41,7 @@ def _run_job(config: Config, folder: RunFolder) -> float | None:
     hydra = HydraConfig.get()
     # What was chosen and typed, which the resolved values no longer show.
     config["invocation"] = {
+        "command": hydra.job.config_name,
         "choices": {k: v for k, v in hydra.runtime.choices.items() if not k.startswith("hydra")},
         "keys": [each.partition("=")[0].lstrip("+~") for each in hydra.overrides.task],
     }
@@ -67,10 +71,11 @@ def _single_run(config: Config, folder: RunFolder) -> float | None:
         return None
     results = folder.read_results()
     print_score(results)
-    if results["val_map"] is not None and results["split"] != "val":
-        print(f"mAP {results['val_map']:.4f} on val, which chose the checkpoint")
+    if (chosen_by := _val_score(results)) is not None and results["split"] != "val":
+        name = "mAP" if "map" in results else "top-1"
+        print(f"{name} {chosen_by:.4f} on val, which chose the checkpoint")
     print(f"Trained for {results['train_seconds']:.0f} s. Checkpoint: {folder.best}")
-    return results["val_map"]
+    return chosen_by
 
 
 def _sweep_job(config: Config, folder: RunFolder) -> float | None:
@@ -102,7 +107,11 @@ def _sweep_job(config: Config, folder: RunFolder) -> float | None:
         print(f"{label}{error}", file=sys.stderr, flush=True)
         if not isinstance(error, DivergedError):
             control.note_failure(folder.path.name)
-    return folder.read_results().get("val_map")
+    return _val_score(folder.read_results())
+
+
+def _val_score(results: dict[str, Any]) -> float | None:
+    return results.get("val_map", results.get("val_top1"))
 
 
 @contextmanager
@@ -138,7 +147,8 @@ def _recording(folder: RunFolder, config: Config, advise: bool) -> Iterator[None
     previous = folder.read_config() if folder.config.exists() else None
     folder.write_config(config)
     progress_before = _progress(folder)
-    command = f"python -m yolo_lightning.train {shlex.quote(f'resume={folder.path}')}"
+    name = config["invocation"]["command"]
+    command = f"python -m yolo_lightning.{name} {shlex.quote(f'resume={folder.path}')}"
     try:
         yield
     except (Stopped, KeyboardInterrupt):

@@ -7,7 +7,7 @@ import threading
 import time
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import psutil
@@ -23,18 +23,6 @@ from yolo_lightning.errors import (
     stop_on_signals,
 )
 from yolo_lightning.run_folder import RunFolder
-
-GROUPS = (
-    "model",
-    "data",
-    "loss",
-    "optimizer",
-    "schedule",
-    "augment",
-    "metric",
-    "logger",
-    "trainer",
-)
 
 
 @dataclass(frozen=True)
@@ -56,14 +44,17 @@ def run_rank(task: Task) -> None:
     import torch
 
     from yolo_lightning.hardware import keep_freed_memory
+    from yolo_lightning.training.detection import Detection
+    from yolo_lightning.training.pretraining import Pretraining
     from yolo_lightning.training.progress import Progress
-    from yolo_lightning.training.recipe import Recipe
     from yolo_lightning.training.run import Training
 
     keep_freed_memory()
     with naming_settings():
-        top_level = TopLevel(**task.config)
-    recipe = Recipe(**{group: build(task.config, group) for group in GROUPS}, **dict(top_level))
+        top_level = dict(TopLevel(**task.config))
+    kind = Pretraining if task.config["invocation"]["command"] == "pretrain" else Detection
+    groups = [field.name for field in fields(kind) if field.name not in top_level]
+    recipe = kind(**{group: build(task.config, group) for group in groups}, **top_level)
     progress = Progress(task.label, task.progress_bar)
     Training(recipe, RunFolder(Path(task.folder)), progress).run(task.config)
     if torch.distributed.is_initialized():

@@ -39,6 +39,8 @@ def continued_config(
     saved = folder.read_config()
     if "trainer" not in saved:
         raise UserError(f"{folder.path} does not hold a training.")
+    if (command := saved["invocation"]["command"]) != given["invocation"]["command"]:
+        raise UserError(f"{folder.path} holds a run of {command}, the command that continues it.")
     config, old, new = deepcopy(saved), flatten(saved), flatten(given)
     if keys is not None and "experiment" in keys:
         keys = None  # it may set anything

@@ -40,18 +40,23 @@ def job_name(settings: dict[str, str]) -> str:
     return name if safe == name else f"{safe}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def conclude(control: Control, arguments: Sequence[str]) -> None:
+def conclude(control: Control, command: str, arguments: Sequence[str]) -> None:
     """Say where the sweep stands, and fail unless every job ran to an end."""
     folder = control.sweep()
     if folder is None:
         return
     kept = [each for each in arguments if not each.startswith("hydra.sweep.dir=")]
-    again = "python -m yolo_lightning.train " + shlex.join([*kept, f"hydra.sweep.dir={folder}"])
+    again = shlex.join(
+        ["python", "-m", f"yolo_lightning.{command}", *kept, f"hydra.sweep.dir={folder}"]
+    )
     if number := control.stop_signal():
         print(f"\nStopped. To continue:\n  {again}", file=sys.stderr)
         raise Stopped(number)
     if failures := control.failures():
         raise UserError(f"These jobs failed: {', '.join(failures)}. To try them again:\n  {again}")
+    if command == "pretrain":
+        print(f"The sweep is done: {folder}")
+        return
     report = shlex.quote(f"runs={folder}")
     print(f"The sweep is done. To compare its runs:\n  python -m yolo_lightning.report {report}")
 

@@ -5,6 +5,7 @@ or processes, and resuming it needs nothing but a position.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,13 @@ from torch import Tensor
 from torch.utils.data import Dataset, Sampler
 
 from yolo_lightning.data.samples import Sample
+from yolo_lightning.data.shrunk import ShrunkCopies
 from yolo_lightning.errors import UserError
-from yolo_lightning.grid import encode
 from yolo_lightning.images import stretch
 
 Labelled = tuple[np.ndarray, np.ndarray, np.ndarray]  # image, boxes in fractions, labels
 Augment = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], Labelled]
+Encode = Callable[[np.ndarray, np.ndarray], np.ndarray]  # boxes and labels to a target
 
 
 class Order(NamedTuple):
@@ -53,27 +55,35 @@ class Batches(Dataset[Batch | UserError]):
     """Fills orders. With `augment` they are for training, and without it for scoring."""
 
     def __init__(
-        self, samples: Sequence[Sample], side: int, grid_size: int, augment: Augment | None = None
+        self,
+        samples: Sequence[Sample],
+        side: int,
+        encode: Encode,
+        augment: Augment | None = None,
+        scratch: Path | None = None,
     ) -> None:
-        self.samples, self.side, self.grid_size, self.augment = samples, side, grid_size, augment
+        self.samples, self.side, self.encode, self.augment = samples, side, encode, augment
+        self.copies = ShrunkCopies(side, scratch)
 
     def __getitem__(self, order: Order) -> Batch | UserError:
         images = np.empty((len(order.indices), self.side, self.side, 3), np.uint8)
-        targets = np.empty((len(order.indices), self.grid_size, self.grid_size, 6), np.float32)
+        targets = []
         for row, index in enumerate(order.indices):
             try:
                 images[row], boxes, labels = self.labelled(index, order.seed)
             except UserError as error:
                 return error  # raised in a worker, it would come back wrapped in a traceback
-            targets[row] = encode(boxes, labels, self.grid_size)
-        return Batch(order, torch.from_numpy(images), torch.from_numpy(targets))
+            targets.append(self.encode(boxes, labels))
+        return Batch(order, torch.from_numpy(images), torch.from_numpy(np.array(targets)))
 
     def labelled(self, index: int, seed: tuple[int, ...]) -> Labelled:
         sample = self.samples[index]
         if self.augment is None:
-            return stretch(sample.read(), self.side), *sample.to_learn()
+            return self.copies.for_scoring(sample), *sample.to_learn()
         rng = np.random.default_rng([*seed, index])
-        image, boxes, labels = self.augment(sample.read(self.side), *sample.to_learn(), rng)
+        image, boxes, labels = self.augment(
+            self.copies.for_training(sample), *sample.to_learn(), rng
+        )
         shuffled = rng.permutation(len(labels))  # so that a shared cell keeps a random object
         return stretch(image, self.side), boxes[shuffled], labels[shuffled]
 

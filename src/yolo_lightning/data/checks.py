@@ -2,10 +2,11 @@
 
 import hashlib
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -20,6 +21,8 @@ from yolo_lightning.images import SIDEWAYS, ImageFile
 from yolo_lightning.progress import progress
 
 FAR_OUTSIDE = 0.1  # of the image's side
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Facts(NamedTuple):
@@ -45,21 +48,35 @@ def check_splits(
     checked: dict[str, list[Sample]] = {}
     for split, records in splits.items():
         samples = []
-        pool = ThreadPoolExecutor(torch.get_num_threads())
-        try:
-            inspected = pool.map(lambda record: _inspect(record, request), records)
-            bar = progress(inspected, f"Checking {split} images", len(records))
-            for record, facts in zip(records, bar, strict=True):
-                with problems.collecting():
-                    if isinstance(facts, UserError):
-                        raise facts
-                    samples.append(_sample(record, facts, labels, problems))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        inspected = inspect_all(lambda record: _inspect(record, request), records, split)
+        for record, facts in zip(records, inspected, strict=True):
+            with problems.collecting():
+                if isinstance(facts, UserError):
+                    raise facts
+                samples.append(_sample(record, facts, labels, problems))
         checked[split] = _with_distinct_names(samples)
-    _note_copies(checked, problems)
+    note_copies(checked, problems)
     _note_similar_names(classes, problems)
     return checked
+
+
+def inspect_all(inspect: Callable[[T], R], items: Sequence[T], split: str) -> Iterator[R]:
+    """On all cores, with a progress bar."""
+    pool = ThreadPoolExecutor(torch.get_num_threads())
+    try:
+        yield from progress(pool.map(inspect, items), f"Checking {split} images", len(items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def inspect_image(path: Path, decode: bool = True) -> Facts | UserError:
+    try:
+        file = ImageFile.open(path)
+        if decode:
+            file.decode(at_least=1)
+    except UserError as error:
+        return error
+    return Facts(file.size, file.orientation, hashlib.sha256(file.content).digest())
 
 
 def _inspect(record: Record, request: Request) -> Facts | UserError | None:
@@ -69,13 +86,7 @@ def _inspect(record: Record, request: Request) -> Facts | UserError | None:
             "If the images are in another folder, give it as data.images=."
         )
         return missing if request.images else None
-    try:
-        file = ImageFile.open(record.image)
-        if request.images:
-            file.decode(at_least=1)
-    except UserError as error:
-        return error
-    return Facts(file.size, file.orientation, hashlib.sha256(file.content).digest())
+    return inspect_image(record.image, decode=request.images)
 
 
 def _sample(
@@ -181,7 +192,7 @@ def _with_distinct_names(samples: list[Sample]) -> list[Sample]:
     return samples
 
 
-def _note_copies(splits: dict[str, list[Sample]], problems: Problems) -> None:
+def note_copies(splits: dict[str, list[Sample]], problems: Problems) -> None:
     first: dict[bytes, tuple[str, Sample]] = {}
     for split, samples in splits.items():
         for sample in samples:

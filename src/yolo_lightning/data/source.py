@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
@@ -13,7 +13,7 @@ from yolo_lightning.data.samples import EVERYTHING, SPLITS, DataSet, Request, Sa
 class DataSource(BaseModel, ABC):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    image_size: Annotated[int, Field(ge=32, le=4096)] = 448
+    image_size: Annotated[int, Field(ge=32, le=4096)] | Literal["auto"] = 448
     batch_size: PositiveInt = 64
     workers: NonNegativeInt | None = None
     val_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.1

@@ -61,9 +61,9 @@ def _class_counts(samples: Sequence[Sample], data: DataSet) -> list[int]:
 def _sheet(samples: Sequence[Sample], classes: Sequence[str], augment: Augment) -> np.ndarray:
     """A row of images as they are labelled, over rows of them as training sees them."""
     chosen = np.random.default_rng(0).permutation(len(samples))[:COLUMNS]
-    rows = []
+    rows, no_target = [], lambda boxes, labels: labels
     for row in range(1 + AUGMENTED_ROWS):
-        batches, tiles = Batches(samples, TILE, 1, augment if row else None), []
+        batches, tiles = Batches(samples, TILE, no_target, augment if row else None), []
         for index in chosen:
             image, boxes, labels = batches.labelled(index, (row,))
             captions, colours = [classes[n] for n in labels], [class_colour(n) for n in labels]

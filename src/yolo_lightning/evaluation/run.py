@@ -1,10 +1,10 @@
 """What `evaluate` computes and writes."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, field_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, field_validator
 
 from yolo_lightning.boxes import Detections
 from yolo_lightning.data.results import read_results, write_results
@@ -14,6 +14,7 @@ from yolo_lightning.errors import UserError
 from yolo_lightning.evaluation.rescoring import rescore
 from yolo_lightning.evaluation.scored import ScoredSplit
 from yolo_lightning.files import write_csv, write_json
+from yolo_lightning.grid import suppress
 from yolo_lightning.inference.detector import Detector, Precision
 from yolo_lightning.metrics.error_types import TYPES, VOC_SIMILAR, error_shares, similarity
 from yolo_lightning.metrics.operating_point import UNMATCHED, best_f1, confusions
@@ -22,6 +23,8 @@ from yolo_lightning.reporting import evaluation_plots as plots
 from yolo_lightning.reporting.drawing import draw_against_truth, save_image
 from yolo_lightning.reporting.terminal import print_score, print_table
 from yolo_lightning.run_folder import RunFolder
+
+Percentages = Annotated[list[NonNegativeFloat], Field(min_length=len(TYPES), max_length=len(TYPES))]
 
 
 class Evaluation(BaseModel):
@@ -34,6 +37,8 @@ class Evaluation(BaseModel):
     split: Literal["auto", "train", "val", "test", "all"]
     classes: list[str] | None
     similar: list[list[str]] | None
+    suppress: bool
+    compare_errors: dict[str, Percentages] | None
     rescore: Path | None
     rescore_weight: NonNegativeFloat
     worst_images: NonNegativeInt
@@ -57,6 +62,8 @@ class Evaluation(BaseModel):
         print(*describe(split.data), sep="\n")
         other = self._read(self.rescore, split) if self.rescore else None
         found = split.detect(detector) if detector else self._read(self.detections, split)
+        if self.suppress:
+            found = [suppress(each, self.metric.nms_iou) for each in found]
 
         results = split.score(found, self.metric) | self._explain(split, found, folder)
         write_results(folder.path / "detections", split.split, split.samples, found, split.data)
@@ -125,7 +132,8 @@ class Evaluation(BaseModel):
         by_class = [(n, row) for n, row in zip(names, shares, strict=True) if not np.isnan(row[0])]
         errors = None
         if by_class:
-            table = [("(mean)", np.mean([row for _, row in by_class], axis=0)), *by_class]
+            others = [(n, np.array(row) / 100) for n, row in (self.compare_errors or {}).items()]
+            table = [("(mean)", np.mean([row for _, row in by_class], axis=0)), *others, *by_class]
             errors = dict(zip(TYPES, table[0][1].tolist(), strict=True))
             plots.error_types(folder.plots, table)
             rows_of_shares = ((name, *row.tolist()) for name, row in table)

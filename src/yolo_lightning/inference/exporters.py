@@ -91,11 +91,15 @@ def _quantise_onnx(path: Path, images: Calibration) -> None:
         def get_next(self) -> dict[str, np.ndarray] | None:
             return next(self.feeds, None)
 
+    # In 8 bits, the last layer's outputs would place boxes on a coarse lattice.
+    nodes = require("onnx").load(path).graph.node
+    last = [node for node in nodes if node.op_type in ("Conv", "Gemm")][-1]
     quantization.quantize_static(
         path,
         path,
         Reader(),
         op_types_to_quantize=["Conv", "Gemm"],
+        nodes_to_exclude=[last.name] if last.op_type == "Conv" else [],
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
         extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm"]},

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
+CLASSIFIER = {"name": "classifier"}  # the head of a network that is being pretrained
+
 
 class Architecture(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -16,6 +18,7 @@ class Architecture(BaseModel):
     boxes_per_cell: PositiveInt = 2
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
     batch_norm: bool = False
+    bounded: bool = False  # see `grid.bound`
     calm_start: bool = False  # begin by predicting a centred box in every cell
     # Of RGB values in 0-1. None takes the trunk's.
     mean: tuple[float, ...] | None = None

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from yolo_lightning.errors import UserError
 from yolo_lightning.files import replacing
-from yolo_lightning.models.architecture import Architecture
+from yolo_lightning.models.architecture import CLASSIFIER, Architecture
 from yolo_lightning.models.darknet_weights import load_darknet
 from yolo_lightning.models.network import Yolo
 
@@ -72,12 +72,16 @@ def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
 def load_network(path: Path, trunk_will_do: bool = False) -> Yolo:
     """From a checkpoint, or from one of Darknet's `.weights` files."""
     if path.suffix.lower() == ".weights":
-        network, has_head = load_darknet(path)
-        if not has_head and not trunk_will_do:
-            raise UserError(
-                f"{path} is a trunk and detects nothing. Train from it with init_from=."
-            )
-        return network
+        network, detects = load_darknet(path)
+    else:
+        network = _load_checkpoint(path)
+        detects = network.architecture.head != CLASSIFIER
+    if not detects and not trunk_will_do:
+        raise UserError(f"{path} is a trunk and detects nothing. Train from it with init_from=.")
+    return network
+
+
+def _load_checkpoint(path: Path) -> Yolo:
     checkpoint = read_checkpoint(path)
     try:
         network = Yolo(Architecture(**checkpoint["architecture"]))

@@ -8,6 +8,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from yolo_lightning.errors import UserError
+from yolo_lightning.models.architecture import Architecture
 
 LEAK = 0.1
 T = TypeVar("T")
@@ -76,3 +77,17 @@ def connected(inputs: int, outputs: int) -> nn.Linear:
     nn.init.uniform_(layer.weight, -bound, bound)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+@torch.no_grad()
+def calm(output: nn.Linear | nn.Conv2d, architecture: Architecture) -> None:
+    """Make a last layer begin by predicting, in every cell, a centred box and no object.
+
+    Random linear outputs make a first loss so large that the paper's rate diverges.
+    """
+    box = [0.5, 0.5, 0.0, 0.0, -4.0] if architecture.bounded else [0.5, 0.5, 0.5, 0.5, 0.0]
+    classes = len(architecture.classes)
+    cell = torch.tensor(box * architecture.boxes_per_cell + [1 / classes] * classes)
+    assert output.bias is not None
+    output.weight.mul_(0.1)
+    output.bias.copy_(cell.repeat(len(output.bias) // len(cell)))

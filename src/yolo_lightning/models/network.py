@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from yolo_lightning.errors import UserError
-from yolo_lightning.grid import Prediction, split_prediction
+from yolo_lightning.grid import Prediction, bound, split_prediction
 from yolo_lightning.models import heads, trunks
 from yolo_lightning.models.architecture import Architecture
 
@@ -26,12 +26,12 @@ class Yolo(nn.Module):
         side = architecture.image_size
         self.trunk = _build(trunks, architecture.trunk, architecture, pretrained)
         with torch.no_grad():
-            features = self.trunk.eval()(torch.zeros(1, 3, side, side)).shape[1:]
-        self.head = _build(heads, architecture.head, architecture, tuple(features))
+            self.feature_shape = tuple(self.trunk.eval()(torch.zeros(1, 3, side, side)).shape[1:])
+        self.head = _build(heads, architecture.head, architecture, self.feature_shape)
 
         self.architecture = architecture
         self.set_normalisation(architecture.mean, architecture.std)
-        self.frozen = False
+        self.frozen: list[nn.Module] = []
         self.train()
 
     def set_normalisation(self, mean: Sequence[float] | None, std: Sequence[float] | None) -> None:
@@ -43,18 +43,30 @@ class Yolo(nn.Module):
         self.register_buffer("shift", -row_mean / row_std, persistent=False)
 
     def forward(self, images: Tensor) -> Prediction:
-        rows = torch.addcmul(self.shift, images.flatten(2).to(self.scale.dtype), self.scale)
-        normalised = rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2)
-        return split_prediction(self.head(self.trunk(normalised)), self.architecture.boxes_per_cell)
+        return self.predict(self.features(images))
 
-    def freeze_trunk(self) -> None:
-        """Fix the pretrained part: its weights, and the statistics of its batch norms."""
-        self.frozen = True
-        self.trunk.requires_grad_(False).eval()
+    def features(self, images: Tensor) -> Tensor:
+        rows = torch.addcmul(self.shift, images.flatten(2).to(self.scale.dtype), self.scale)
+        return self.trunk(rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2))
+
+    def predict(self, features: Tensor) -> Prediction:
+        prediction = split_prediction(self.head(features), self.architecture.boxes_per_cell)
+        return bound(prediction) if self.architecture.bounded else prediction
+
+    def freeze_trunk(self, share: float) -> None:
+        """Fix that share of the trunk's layers, from the input on, and their norms' statistics."""
+        layers = list(self.trunk.modules())
+        weighted = [n for n, each in enumerate(layers) if isinstance(each, nn.Conv2d | nn.Linear)]
+        self.frozen = layers[: [*weighted, len(layers)][round(share * len(weighted))]]
+        for layer in self.frozen:
+            for parameter in layer.parameters(recurse=False):
+                parameter.requires_grad_(False)
+        self.train(self.training)
 
     def train(self, mode: bool = True) -> "Yolo":
         super().train(mode)
-        self.trunk.train(mode and not self.frozen)
+        for layer in self.frozen:
+            layer.training = False
         return self
 
 

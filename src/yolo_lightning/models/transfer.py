@@ -23,7 +23,7 @@ def transfer(source: Yolo, network: Yolo) -> str:
         )
     network.set_normalisation(theirs.mean, theirs.std)
 
-    outputs = ("classes", "grid_size", "boxes_per_cell")
+    outputs = ("classes", "grid_size", "boxes_per_cell", "bounded")
     same_output = all(getattr(theirs, key) == getattr(ours, key) for key in outputs)
     offered = _layers(source)
     loaded, left_out = 0, []

@@ -66,6 +66,10 @@ class Group:
         return _mean_and_spread([run.results["map"] for run in tested])
 
     @property
+    def seconds(self) -> float | None:
+        return _mean_and_spread([run.results.get("train_seconds") for run in self.counted])[0]
+
+    @property
     def status(self) -> str:
         counts = Counter(run.status for run in self.runs)
         return ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
@@ -89,7 +93,7 @@ class Comparison:
 
     def table(self) -> list[list[Any]]:
         """A header, then a row a group."""
-        scores = ["val_map", "val_std", "test_map", "test_std"]
+        scores = ["val_map", "val_std", "test_map", "test_std", "train_seconds"]
         return [
             ["rank", *self.keys, *scores, "status", "runs"],
             *(
@@ -98,6 +102,7 @@ class Comparison:
                     *group.values,
                     *group.val,
                     *group.test,
+                    group.seconds and round(group.seconds),
                     group.status,
                     " ".join(run.name for run in group.runs),
                 ]

@@ -24,20 +24,24 @@ def loss_axes(axes: Axes, title: str) -> None:
         axes.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
 
 
-def plot_learning_curves(folder: RunFolder, protocol: str) -> None:
+def plot_learning_curves(folder: RunFolder, headline: str, score_title: str) -> None:
     rows = folder.read_metrics()
     columns = dict.fromkeys(name for row in rows for name in row)
     with figure(13, 3.8, folder.plots / "learning_curves.png") as drawing:
         total, terms, score = drawing.subplots(1, 3)
+        detects = headline == "map"
         for column in columns:
             stage, _, name = column.partition("/")
             if name == "loss" and stage in ("train", "val"):
                 total.plot(*series(rows, column), ".-", label=stage)
             elif stage == "train":
                 terms.plot(*series(rows, column), ".-", label=name)
-        for axes, title in (total, "Loss"), (terms, "Terms of the training loss"):
+        for axes, title in (
+            (total, "Loss"),
+            (terms, "Terms of the training loss" if detects else "Training accuracy"),
+        ):
             loss_axes(axes, title)
             if axes.lines:
                 axes.legend()
-        score.plot(*series(rows, "val/map"), ".-")
-        score.set(title=f"Validation mAP ({protocol})", xlabel="step", ylim=(0, 1))
+        score.plot(*series(rows, f"val/{headline}"), ".-")
+        score.set(title=f"Validation {score_title}", xlabel="step", ylim=(0, 1))

@@ -12,6 +12,7 @@ from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 
 from yolo_lightning.reporting.comparison import Comparison
+from yolo_lightning.reporting.comparison_plots import axis_values
 from yolo_lightning.reporting.curves import loss_axes, series
 from yolo_lightning.reporting.figures import figure
 from yolo_lightning.reporting.terminal import cell
@@ -62,14 +63,8 @@ def _heat_map(comparison: Comparison) -> dict[str, Any] | None:
         for values, group in groups.items()
         if (mean := group.val[0]) is not None
     }
-    rows, columns = (
-        sorted(set(values), key=_numbers_first) for values in zip(*groups, strict=True)
-    )
+    rows, columns = axis_values(comparison)
     return {"rows": rows, "columns": columns, "groups": groups, "shades": shades}
-
-
-def _numbers_first(value: Any) -> tuple[bool, Any]:
-    return (False, value) if isinstance(value, int | float) else (True, str(value))
 
 
 def _class_ap(comparison: Comparison) -> dict[str, list[float | None]]:

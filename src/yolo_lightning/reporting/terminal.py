@@ -30,6 +30,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def print_score(results: dict[str, Any]) -> None:
+    if "top1" in results:
+        print(
+            f"top-1 {results['top1']:.4f} and top-5 {results['top5']:.4f} on {results['split']} "
+            f"({results['images']:,} images)"
+        )
+        return
     print_table(["class", "AP"], results["ap"].items())
     print(
         f"mAP {results['map']:.4f} on {results['split']} "

@@ -12,10 +12,9 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from yolo_lightning.errors import DivergedError, Stopped, stop_on_signals
-from yolo_lightning.metrics.scoring import Score
 from yolo_lightning.models.checkpoint import read_checkpoint, snapshot, write_checkpoint
 from yolo_lightning.run_folder import RunFolder
-from yolo_lightning.training.module import YoloModule
+from yolo_lightning.training.learner import Learner
 
 MAX_UNSAVED_SECONDS = 600  # within a long epoch
 WORK_PER_SAVE = 25  # short epochs skip saves, so that saving takes at most 1/25 of the time
@@ -36,7 +35,7 @@ class Checkpoints(Checkpoint):
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
-        self.best: Score | None = None
+        self.best: dict[str, Any] | None = None  # the score on validation
         self.unsaved_best: dict[str, Any] | None = None
         self.validated_step = self.saved_step = -1
         self.position = 0, 0  # epoch, and batches of it done
@@ -44,8 +43,8 @@ class Checkpoints(Checkpoint):
         self.started = self.saved_at = time.monotonic()
         self.signal = 0
         # The file is the authority: it may be newer than last.ckpt.
-        if folder.best.exists() and (score := read_checkpoint(folder.best).get("val")):
-            self.best = Score(**score)
+        if folder.best.exists():
+            self.best = read_checkpoint(folder.best).get("val")
 
     @property
     def seconds(self) -> float:
@@ -87,11 +86,11 @@ class Checkpoints(Checkpoint):
             self._save_if_due(trainer, max(MAX_UNSAVED_SECONDS, WORK_PER_SAVE * self.save_seconds))
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        assert isinstance(module, YoloModule) and module.score is not None
+        assert isinstance(module, Learner)
         if trainer.sanity_checking:
             return
         self.validated_step = trainer.global_step
-        if self.best is None or module.score.map >= self.best.map:
+        if self.best is None or module.score[module.headline] >= self.best[module.headline]:
             module.check_weights()
             self.best = module.score
             self._keep_as_best(trainer, module)
@@ -110,7 +109,7 @@ class Checkpoints(Checkpoint):
         if isinstance(exception, DivergedError):
             self._write_best()
 
-    def finish(self, trainer: Trainer, module: YoloModule) -> None:
+    def finish(self, trainer: Trainer, module: Learner) -> None:
         """Leave `best.ckpt` on disk. Without validation it is the final weights."""
         if self.best is None:
             self._keep_as_best(trainer, module)
@@ -134,7 +133,7 @@ class Checkpoints(Checkpoint):
             raise Stopped(stop)
 
     def _save(self, trainer: Trainer) -> None:
-        assert isinstance(trainer.lightning_module, YoloModule)
+        assert isinstance(trainer.lightning_module, Learner)
         began = time.monotonic()
         trainer.lightning_module.check_weights()
         for logger in trainer.loggers:
@@ -144,11 +143,11 @@ class Checkpoints(Checkpoint):
         self.saved_step, self.saved_at = trainer.global_step, time.monotonic()
         self.save_seconds = self.saved_at - began
 
-    def _keep_as_best(self, trainer: Trainer, module: YoloModule) -> None:
+    def _keep_as_best(self, trainer: Trainer, module: Learner) -> None:
         if trainer.is_global_zero:
             self.unsaved_best = snapshot(module.network) | {
                 "global_step": trainer.global_step,
-                "val": self.best and self.best.model_dump(),
+                "val": self.best,
             }
 
     def _write_best(self) -> None:

@@ -91,7 +91,8 @@ class BoxedImages(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        assert isinstance(module, YoloModule)
+        if not isinstance(module, YoloModule):
+            return
         wanted = module.samples(batch, "val")[: self.count - len(self.shown)]
         for sample, image, found in zip(wanted, batch.images, outputs["detections"], strict=False):
             found = found[:SHOWN_BOXES]

@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -21,31 +22,30 @@ from yolo_lightning.data.batches import (
 from yolo_lightning.data.samples import DataSet
 from yolo_lightning.errors import UserError
 from yolo_lightning.hardware import loader_workers
-from yolo_lightning.models.architecture import Architecture
+from yolo_lightning.models.network import Yolo
+from yolo_lightning.training.feature_cache import FeatureCache
+from yolo_lightning.training.recipe import Recipe
 
 
 class YoloData(LightningDataModule):
-    """`batch_size` is global: it is divided among processes and accumulated parts."""
+    """The batch size is global: it is divided among processes and accumulated parts."""
 
-    def __init__(
-        self,
-        data: DataSet,
-        architecture: Architecture,
-        augment: Augment,
-        batch_size: int,
-        seed: int,
-        workers: int | None = None,
-    ) -> None:
+    def __init__(self, recipe: Recipe, data: DataSet, network: Yolo, scratch: Path) -> None:
         super().__init__()
-        self.data, self.architecture, self.augment = data, architecture, augment
-        self.batch_size, self.seed, self.workers = batch_size, seed, workers
+        self.recipe, self.data, self.network, self.scratch = recipe, data, network, scratch
+        self.batch_size = recipe.data.batch_size
         self.start = 0, 0  # epoch, and batches of it already done
         self.test_split = "test"
 
     def train_dataloader(self) -> DataLoader[Any]:
-        images = len(self.data.splits["train"])
-        orders = TrainingOrders(images, self.batch_size, self._share(), self.seed, self.start)
-        return self._loader("train", orders, self.augment)
+        assert self.trainer is not None
+        recipe, images = self.recipe, len(self.data.splits["train"])
+        orders = TrainingOrders(images, self.batch_size, self._share(), recipe.seed, self.start)
+        batches = self._batches("train", recipe.augment)
+        if views := recipe.model.cached_views:
+            cache = FeatureCache(batches, views, self.network, self.trainer)
+            return DataLoader(cache, batch_size=None, sampler=orders, generator=torch.Generator())
+        return self._loader(batches, orders)
 
     def val_dataloader(self) -> DataLoader[Any]:
         return self._scoring_loader("val")
@@ -64,18 +64,23 @@ class YoloData(LightningDataModule):
         return Share(trainer.global_rank, trainer.world_size, trainer.accumulate_grad_batches)
 
     def _scoring_loader(self, split: str) -> DataLoader[Any]:
-        images = len(self.data.splits[split])
-        return self._loader(split, scoring_orders(images, self.batch_size, self._share()))
+        orders = scoring_orders(len(self.data.splits[split]), self.batch_size, self._share())
+        return self._loader(self._batches(split), orders)
+
+    def _batches(self, split: str, augment: Augment | None = None) -> Batches:
+        architecture = self.network.architecture
+        side, encode = architecture.image_size, self.recipe.encoder(architecture)
+        return Batches(self.data.splits[split], side, encode, augment, self.scratch)
 
     def _loader(
-        self, split: str, orders: Sampler[Order] | Sequence[Order], augment: Augment | None = None
+        self, batches: Batches, orders: Sampler[Order] | Sequence[Order]
     ) -> DataLoader[Any]:
         assert self.trainer is not None
         device = self.trainer.strategy.root_device
-        workers = loader_workers(device) if self.workers is None else self.workers
-        side, grid_size = self.architecture.image_size, self.architecture.grid_size
+        asked = self.recipe.data.workers
+        workers = loader_workers(device) if asked is None else asked
         return DataLoader(
-            Batches(self.data.splits[split], side, grid_size, augment),
+            batches,
             batch_size=None,
             sampler=orders,
             num_workers=workers,

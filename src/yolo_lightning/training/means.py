@@ -19,6 +19,10 @@ class Means:
 
     def pop(self) -> dict[str, float]:
         """The means over all processes since the last call, which all of them must make."""
+        return self.pop_counted()[0]
+
+    def pop_counted(self) -> tuple[dict[str, float], int]:
+        """Likewise, with the number of images."""
         values = torch.stack(list(self.sums.values())).tolist() if self.sums else []
         shares = [(dict(zip(self.sums, values, strict=True)), self.images)]
         if dist.is_initialized():
@@ -27,4 +31,5 @@ class Means:
         self.sums, self.images = {}, 0
         images = sum(count for _, count in shares)
         names = dict.fromkeys(name for sums, _ in shares for name in sums)
-        return {name: sum(sums.get(name, 0) for sums, _ in shares) / images for name in names}
+        totals = {name: sum(sums.get(name, 0) for sums, _ in shares) for name in names}
+        return {name: total / images for name, total in totals.items()}, images

@@ -6,7 +6,7 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 from tqdm import tqdm
 
-from yolo_lightning.training.module import YoloModule
+from yolo_lightning.training.learner import Learner
 
 
 class Progress(Callback):
@@ -45,7 +45,7 @@ class Progress(Callback):
             self.bar.update(trainer.global_step - self.bar.n)
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        assert isinstance(module, YoloModule)
+        assert isinstance(module, Learner)
         if not self.images:
             return
         speed = self.images / self.seconds
@@ -65,7 +65,7 @@ class Progress(Callback):
 
 
 def _status(module: LightningModule) -> str:
-    assert isinstance(module, YoloModule)
-    names = {"step/loss": "loss", "val/map": f"val mAP ({module.scoring.protocol})"}
+    assert isinstance(module, Learner)
+    names = {"step/loss": "loss", f"val/{module.headline}": f"val {module.headline_title}"}
     known = module.latest
     return "  ".join(f"{name} {known[key]:.3f}" for key, name in names.items() if key in known)

@@ -1,24 +1,27 @@
 """Everything that a training is made from, and the network that it starts with."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
 from torch import nn
 from torch.optim import Optimizer
 
-from yolo_lightning.data.batches import Augment
+from yolo_lightning.data.batches import Augment, Encode
 from yolo_lightning.data.samples import DataSet
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.errors import UserError, naming_settings
-from yolo_lightning.metrics.scoring import Scoring
 from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.checkpoint import load_network
 from yolo_lightning.models.network import Yolo
 from yolo_lightning.models.transfer import transfer
 from yolo_lightning.training.dashboard import Dashboard
+from yolo_lightning.training.learner import Learner, Optimisation
+
+Say = Callable[[str], None]
 
 
 class ModelSettings(BaseModel):
@@ -27,18 +30,19 @@ class ModelSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow")
 
     pretrained: bool = False
-    freeze: bool = False
+    freeze: Annotated[float, Field(ge=0, le=1)] = 0  # a share of the trunk; true is all of it
+    trunk_rate: NonNegativeFloat = 1  # its share of the learning rate
+    cached_views: NonNegativeInt = 0  # see `feature_cache.py`
+    reach: Annotated[float, Field(ge=0, le=4)] = 0  # see `grid.encode`
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(ABC):
     model: ModelSettings
     data: DataSource
-    loss: nn.Module
     optimizer: Callable[..., Optimizer]
     schedule: Callable[[float], float]
     augment: Augment
-    metric: Scoring
     logger: Dashboard
     trainer: dict[str, Any]
     seed: int
@@ -46,31 +50,53 @@ class Recipe:
     allow_scratch: bool
 
     def __post_init__(self) -> None:
-        if self.metric.protocol == "coco":
-            raise UserError("metric.protocol=coco is for evaluate; train takes voc07 or voc12.")
         try:
             self.optimizer([nn.Parameter()])
         except (TypeError, ValueError) as error:
             settings = getattr(self.optimizer, "keywords", {})
             raise UserError(f"optimizer: {error} (given {settings}).") from error
-        if self.model.pretrained or self.init_from:
-            return
-        if not self.allow_scratch:
+        if self.model.cached_views and self.model.freeze < 1:
+            raise UserError(
+                "model.cached_views keeps what a fixed trunk computes: it needs model.freeze=true. "
+                "To train the trunk, set model.cached_views=0."
+            )
+        if self.from_scratch and not self.allow_scratch:
             raise UserError(
                 "This recipe starts from a pretrained trunk. Give one with init_from=WEIGHTS, "
                 "or train from random weights with allow_scratch=true."
             )
-        if self.model.freeze:
-            raise UserError("model.freeze would keep random weights. Give some with init_from=.")
-
-    def initial_network(self, data: DataSet, say: Callable[[str], None]) -> Yolo:
-        with naming_settings("model"):
-            architecture = Architecture(
-                **self.model.model_extra or {},
-                classes=data.classes,
-                image_size=self.data.image_size,
-                trained_on=tuple(sorted({each.mark for each in data.splits["train"]})[:16]),
+        if self.from_scratch and self.model.freeze:
+            raise UserError(
+                "model.freeze would keep random weights. Give some with init_from=, "
+                "or set model.freeze=false."
             )
+
+    @property
+    def from_scratch(self) -> bool:
+        return not self.model.pretrained and not self.init_from
+
+    @abstractmethod
+    def encoder(self, architecture: Architecture) -> Encode:
+        """What makes an image's target."""
+
+    @abstractmethod
+    def learner(self, network: Yolo, optimisation: Optimisation) -> Learner: ...
+
+    def remarks(self, data: DataSet, architecture: Architecture) -> list[str]:
+        """What the user should know before the work begins."""
+        return []
+
+    def architecture_settings(self, data: DataSet, say: Say) -> dict[str, Any]:
+        return {
+            **(self.model.model_extra or {}),
+            "image_size": self.data.image_size,
+            "classes": data.classes,
+            "trained_on": tuple(sorted({each.mark for each in data.splits["train"]})[:16]),
+        }
+
+    def initial_network(self, data: DataSet, say: Say) -> Yolo:
+        with naming_settings("model"):
+            architecture = Architecture(**self.architecture_settings(data, say))
             network = Yolo(architecture, pretrained=self.model.pretrained and not self.init_from)
         if self.init_from:
             source = load_network(self.init_from, trunk_will_do=True)

@@ -1,5 +1,6 @@
 """One training from start to results, as each of its processes runs it."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 from lightning import Trainer
 
 from yolo_lightning.data.samples import DataSet
-from yolo_lightning.data.statistics import describe, lost_to_collisions
+from yolo_lightning.data.statistics import describe
 from yolo_lightning.errors import DivergedError, UserError
 from yolo_lightning.files import write_json
 from yolo_lightning.hardware import best_layout
@@ -17,10 +18,11 @@ from yolo_lightning.models.checkpoint import load_network, read_checkpoint, weig
 from yolo_lightning.models.network import Yolo
 from yolo_lightning.reporting.curves import plot_learning_curves
 from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.training.autosize import choose_epochs
 from yolo_lightning.training.checkpoints import Checkpoints, saved_position
 from yolo_lightning.training.csv_logger import CsvLogger
 from yolo_lightning.training.datamodule import YoloData
-from yolo_lightning.training.module import YoloModule
+from yolo_lightning.training.learner import Learner, Optimisation
 from yolo_lightning.training.progress import Progress
 from yolo_lightning.training.recipe import Recipe
 from yolo_lightning.training.trainer import fused, make_trainer
@@ -43,12 +45,16 @@ class Training:
         with _rank_zero_first(trainer):  # so that only one process downloads
             data = self._data()
             network = self._network(data)
+        if recipe.trainer["max_epochs"] == "auto":
+            epochs = choose_epochs(data.splits["train"], recipe.data.batch_size)
+            trainer.fit_loop.max_epochs = epochs
+            self.say(f"Chosen for this data: trainer.max_epochs={epochs}")
         self._introduce(data, network)
 
         optimizer = fused(recipe.optimizer, trainer)
-        module = YoloModule(network, recipe.loss, optimizer, recipe.schedule, recipe.metric)
-        settings = recipe.augment, recipe.data.batch_size, recipe.seed, recipe.data.workers
-        loaders = YoloData(data, network.architecture, *settings)
+        optimisation = Optimisation(optimizer, recipe.schedule, recipe.model.trunk_rate)
+        module = recipe.learner(network, optimisation)
+        loaders = YoloData(recipe, data, network, self.folder.scratch)
         step = 0
         if self.saved:
             loaders.start, step = saved_position(self.saved), self.saved["global_step"]
@@ -64,12 +70,12 @@ class Training:
             try:
                 self._fit(module, loaders)
             except DivergedError as error:
-                summary |= {"status": "diverged", "message": str(error), "map": None}
-                self._write_results(summary, network)
+                summary |= {"status": "diverged", "message": str(error), module.headline: None}
+                self._write_results(summary, module)
                 raise
             seconds = self.checkpoints.seconds
             summary |= {"status": "finished", **self._score(module, loaders)}
-            self._write_results(summary, network, seconds)
+            self._write_results(summary, module, seconds)
 
     def say(self, line: str) -> None:
         if self.trainer.is_global_zero:
@@ -95,29 +101,27 @@ class Training:
         if self.saved is None:
             network = self.recipe.initial_network(data, self.say)
         else:
-            network = load_network(self.folder.last).train()
+            network = load_network(self.folder.last, trunk_will_do=True).train()
             if network.architecture.classes != data.classes:
                 raise UserError(f"The data's classes are no longer those of {self.folder.last}.")
         if self.recipe.model.freeze:
-            network.freeze_trunk()
+            network.freeze_trunk(self.recipe.model.freeze)
         layout = best_layout(self.trainer.strategy.root_device)
         return network.to(memory_format=layout)
 
     def _introduce(self, data: DataSet, network: Yolo) -> None:
         architecture, trainer = network.architecture, self.trainer
-        grid = architecture.grid_size
-        lost = lost_to_collisions(data.splits["train"], grid)
         for line in [
             *describe(data),
-            f"Model: {_parameters(network):,} parameters, {architecture.image_size} px, "
-            f"{grid}×{grid} grid ({lost:.1%} of training objects are lost to a shared cell)",
+            f"Model: {_parameters(network):,} parameters, {architecture.image_size} px",
+            *self.recipe.remarks(data, architecture),
             f"Device: {trainer.world_size} × {trainer.strategy.root_device.type}, "
             f"{trainer.precision}",
             f"Run folder: {self.folder.path}",
         ]:
             self.say(line)
 
-    def _fit(self, module: YoloModule, loaders: YoloData) -> None:
+    def _fit(self, module: Learner, loaders: YoloData) -> None:
         trainer = self.trainer
         if "val" not in loaders.data.splits:
             trainer.limit_val_batches = 0
@@ -132,7 +136,7 @@ class Training:
             trainer.validate(module, loaders, verbose=False)
         self.checkpoints.finish(trainer, module)
 
-    def _score(self, module: YoloModule, loaders: YoloData) -> dict[str, Any]:
+    def _score(self, module: Learner, loaders: YoloData) -> dict[str, Any]:
         """The best weights' score on test, or failing that on val, or failing that on train."""
         score, has_test = self.checkpoints.best, "test" in loaders.data.splits
         if has_test or score is None:
@@ -140,25 +144,26 @@ class Training:
             module.network.load_state_dict(weights_of(read_checkpoint(self.folder.best)))
             self.trainer.test(module, loaders, verbose=False)
             score = module.score
-        assert score is not None
-        return score.model_dump()
+        return score
 
     def _write_results(
-        self, results: dict[str, Any], network: Yolo, seconds: float | None = None
+        self, results: dict[str, Any], module: Learner, seconds: float | None = None
     ) -> None:
-        best = self.checkpoints.best
+        best, headline = self.checkpoints.best, module.headline
         results |= {
-            "val_map": best.map if best else None,
-            "parameters": _parameters(network),
+            f"val_{headline}": best[headline] if best else None,
+            "parameters": _parameters(module.network),
             "max_epochs": self.recipe.trainer["max_epochs"],
             "train_seconds": round(seconds or self.checkpoints.seconds, 1),
         }
         if self.trainer.is_global_zero:
             for logger in self.trainer.loggers:
                 logger.save()
-            plot_learning_curves(self.folder, self.recipe.metric.describe())
+            plot_learning_curves(self.folder, headline, module.headline_title)
             write_json(self.folder.results, results)  # last: it marks the run as ended
         self.trainer.strategy.barrier()
+        if self.trainer.local_rank == 0:
+            shutil.rmtree(self.folder.scratch, ignore_errors=True)
 
 
 def _parameters(network: Yolo) -> int:

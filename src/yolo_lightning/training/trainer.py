@@ -48,6 +48,8 @@ def make_trainer(settings: dict[str, Any]) -> Trainer:
     given = {key: value for key, value in settings.items() if value is not None}
     for key in given.keys() - inspect.signature(Trainer).parameters.keys():
         raise UserError(f"trainer.{key} is not an argument of Lightning's Trainer.")
+    if given.get("max_epochs") == "auto":
+        given["max_epochs"] = 1  # until the data is known
     with naming_settings("trainer"):
         _Limits.model_validate(given)
     lengths = given.get("max_epochs", -1), given.get("max_steps", -1)

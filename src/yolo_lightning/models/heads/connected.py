@@ -12,6 +12,7 @@ from yolo_lightning.models.layers import (
     LEAK,
     Conv,
     LocallyConnected,
+    calm,
     connected,
     convolutions,
     table_named,
@@ -63,7 +64,7 @@ def build(
     shape = architecture.grid_size, architecture.grid_size, architecture.cell_outputs
     output = connected(inputs, torch.Size(shape).numel())
     if architecture.calm_start:
-        _start_at_centred_boxes(output, architecture)
+        calm(output, architecture)
     return nn.Sequential(
         OrderedDict(
             convolutions=nn.Sequential(*blocks),
@@ -74,13 +75,3 @@ def build(
             cells=nn.Unflatten(1, shape),
         )
     )
-
-
-@torch.no_grad()
-def _start_at_centred_boxes(output: nn.Linear, architecture: Architecture) -> None:
-    """Random linear outputs make a first loss so large that the paper's rate diverges."""
-    box = [0.5, 0.5, 0.5, 0.5, 0.0]
-    classes = len(architecture.classes)
-    cell = torch.tensor(box * architecture.boxes_per_cell + [1 / classes] * classes)
-    output.weight.mul_(0.1)
-    output.bias.copy_(cell.repeat(architecture.grid_size**2))

@@ -19,10 +19,14 @@ class LastFeatures(nn.Module):
 
 
 @validate_call
-def build(architecture: Architecture, pretrained: bool, model: str) -> Trunk:
+def build(
+    architecture: Architecture, pretrained: bool, model: str, fit_grid: bool = False
+) -> Trunk:
+    """`fit_grid` leaves out the last stage if the one before it is as fine as the grid."""
     # Only timm's own names: the name may come from a checkpoint, and must not point anywhere else.
     if not timm.is_model(model):
         raise UserError(f"model.trunk.model: timm has no model named {model!r}.")
+    fine = architecture.image_size <= 16 * architecture.grid_size
     try:
         source = timm.models.get_pretrained_cfg(model)
         fixed_size = source is not None and source.fixed_input_size
@@ -30,7 +34,7 @@ def build(architecture: Architecture, pretrained: bool, model: str) -> Trunk:
             model,
             pretrained=pretrained,
             features_only=True,
-            out_indices=(-1,),
+            out_indices=(-2 if fit_grid and fine else -1,),
             img_size=architecture.image_size if fixed_size else None,
         )
     except Exception as error:  # timm, the hub's client and its HTTP library each have their own

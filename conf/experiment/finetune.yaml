@@ -1,0 +1,21 @@
+# @package _global_
+# For your own data. Still one grid without anchors, but not the paper's head or loss.
+defaults:
+  - override /model: convolutional
+  - override /loss: iou
+  - override /optimizer: adamw
+  - override /schedule: cosine
+
+model:
+  grid_size: auto
+  boxes_per_cell: 1
+  reach: 1.5
+  trunk_rate: 0.3
+data:
+  image_size: auto
+  batch_size: 16
+optimizer:
+  lr: 1.0e-3
+trainer:
+  max_epochs: auto
+  gradient_clip_val: 10.0

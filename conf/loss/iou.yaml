@@ -1,0 +1,8 @@
+# @package _global_
+loss:
+  _target_: yolo_lightning.iou_loss.IouLoss
+  lambda_coord: 4.0
+  lambda_noobj: 1.0
+
+model:
+  bounded: true

@@ -1,0 +1,30 @@
+defaults:
+  - command
+  - trainer: default
+  - model: fast_yolo  # only its trunk is used
+  - optimizer: sgd
+  - schedule: cosine
+  - augment: paper
+  - logger: wandb
+  - _self_
+
+data:
+  _target_: yolo_lightning.data.class_folders.ClassFolders
+  root: ???
+  image_size: 224
+  batch_size: 64
+  val_fraction: 0.1
+  split_seed: 0
+  workers: null
+
+trainer:
+  max_epochs: 90
+
+seed: 0
+resume: null
+init_from: null
+allow_scratch: true
+
+hydra:
+  sweep:
+    subdir: ${job_name:}
