@@ -59,3 +59,19 @@ def checkpoint(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "best.ckpt"
     write_checkpoint(path, snapshot(network))
     return path
+
+
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory):
+    """Settings that put a tiny timm trunk in place of one with downloaded weights."""
+    import torch
+    from helpers import tiny_architecture
+
+    from yolo_lightning.models.checkpoint import snapshot, write_checkpoint
+    from yolo_lightning.models.network import Yolo
+
+    torch.manual_seed(0)
+    trunk = {"name": "timm", "model": "test_convnext", "passthrough": True}
+    path = tmp_path_factory.mktemp("trunk") / "trunk.ckpt"
+    write_checkpoint(path, snapshot(Yolo(tiny_architecture(trunk=trunk))))
+    return "model.trunk.model=test_convnext", f"init_from={path}", "model.head.filters=16"

@@ -1,5 +1,5 @@
 # @package _global_
-# For your own data. Still one grid without anchors, but not the paper's head or loss.
+# For your own data. Still one grid without anchors, but not the paper's network or loss.
 defaults:
   - override /model: convolutional
   - override /loss: iou
@@ -10,12 +10,14 @@ model:
   grid_size: auto
   boxes_per_cell: 1
   reach: 1.5
-  trunk_rate: 0.3
+  freeze: true
+  cached_views: auto
+  trunk_rate: 0.05  # for freeze=false
 data:
   image_size: auto
   batch_size: 16
 optimizer:
-  lr: 1.0e-3
+  lr: 2.0e-3
 trainer:
   max_epochs: auto
   gradient_clip_val: 10.0

@@ -1,6 +1,6 @@
 defaults: [_base, _self_]
 
-trunk: {name: timm, model: resnet18.a1_in1k, fit_grid: true}
+trunk: {name: timm, model: convnext_tiny.fb_in22k_ft_in1k, passthrough: true}
 head: {name: convolutional, filters: 256, depth: 3}
 pretrained: true
-dropout: 0.0
+dropout: 0.1

@@ -7,6 +7,7 @@ from yolo_lightning.errors import UserError
 from yolo_lightning.grid import encode
 from yolo_lightning.loss import PaperLoss
 from yolo_lightning.models.architecture import Architecture
+from yolo_lightning.models.heads.convolutional import Cells
 from yolo_lightning.models.layers import Conv, ConvBlock
 from yolo_lightning.models.network import Yolo
 
@@ -77,3 +78,20 @@ def test_pooling_before_the_activation_changes_nothing():
 def test_a_stored_name_cannot_point_outside_the_package(trunk):
     with pytest.raises(UserError, match="has no"):
         Yolo(tiny_architecture(trunk=trunk))
+
+
+@pytest.mark.parametrize("trunk", ["test_resnet", "test_convnext"])
+@pytest.mark.parametrize(("side", "grid"), [(64, 2), (64, 6), (64, 5), (80, 5), (96, 2)])
+def test_the_convolutional_head_fits_any_input_and_grid(trunk, side, grid):
+    parts = {
+        "trunk": {"name": "timm", "model": trunk, "passthrough": True},
+        "head": {"name": "convolutional", "filters": 8},
+    }
+    model = Yolo(tiny_architecture(**parts, image_size=side, grid_size=grid))
+    assert model(torch.zeros(2, side, side, 3, dtype=torch.uint8)).classes.shape == (2, grid, grid, 2)
+
+
+def test_a_position_predicts_the_cells_that_it_covers():
+    cells = Cells(2, (4, 4, 3))(torch.arange(4.0).view(1, 1, 2, 2) * 100 + torch.arange(12)[:, None, None])
+    assert cells[0, 2, 1].tolist() == [203, 204, 205]  # position (1, 0), and its second cell
+    assert cells[0, 1, 2].tolist() == [106, 107, 108]

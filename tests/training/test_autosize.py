@@ -2,7 +2,12 @@ import pytest
 from helpers import objects
 
 from yolo_lightning.data.samples import Sample
-from yolo_lightning.training.autosize import choose_epochs, choose_grid, choose_image_size
+from yolo_lightning.training.autosize import (
+    choose_epochs,
+    choose_grid,
+    choose_image_size,
+    choose_views,
+)
 
 
 def samples(*boxes, count=20):
@@ -12,10 +17,9 @@ def samples(*boxes, count=20):
 @pytest.mark.parametrize(
     ("boxes", "grid"),
     [
-        ([(0, 100, 100, 600, 600)], 7),
-        ([(0, 100, 100, 210, 210)], 10),
+        ([(0, 100, 100, 600, 600)], 14),
         ([(0, 100, 100, 600, 600)] * 1 + [(1, 800, 800, 860, 860)], 20),  # one small class
-        ([(0, 20, 20, 420, 420), (0, 80, 80, 480, 480)], 20),  # they share coarser cells
+        ([(0, 20, 20, 420, 420), (0, 70, 70, 470, 470)], 20),  # they share coarser cells
         ([(0, 100, 100, 105, 105)], 28),
     ],
 )
@@ -24,7 +28,12 @@ def test_the_grid_is_the_coarsest_that_suits(boxes, grid):
 
 
 def test_any_grid_has_an_input_size():
-    assert [choose_image_size(grid) for grid in (7, 13, 20, 32)] == [224, 416, 320, 512]
+    assert [choose_image_size(grid) for grid in (7, 13, 20, 32)] == [224, 224, 320, 512]
+
+
+def test_the_cache_is_bounded_and_never_too_few_views():
+    views = [choose_views(images, (2304, 9, 9)) for images in (100, 2000, 5000, 6000)]
+    assert views == [12, 10, 4, 0]
 
 
 def test_more_images_get_more_steps_and_fewer_epochs():

@@ -93,14 +93,17 @@ class BoxedImages(Callback):
     ) -> None:
         if not isinstance(module, YoloModule):
             return
-        wanted = module.samples(batch, "val")[: self.count - len(self.shown)]
-        for sample, image, found in zip(wanted, batch.images, outputs["detections"], strict=False):
+        # Read again, because the batch may hold features.
+        val = module.loaders.batches("val")
+        wanted = batch.order.indices[: self.count - len(self.shown)]
+        for index, found in zip(wanted, outputs["detections"], strict=False):
+            sample, image = val.samples[index], val.labelled(index, ())[0]
             found = found[:SHOWN_BOXES]
             layers = {
                 "predicted": _layer(found, sample.size, module.classes),
                 "true": _layer(sample.objects, sample.size, module.classes),
             }
-            self.shown.append((image.cpu().numpy().copy(), layers))
+            self.shown.append((image, layers))
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         if self.shown:

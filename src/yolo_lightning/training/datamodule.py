@@ -2,12 +2,15 @@
 
 import signal
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cv2
 import torch
 from lightning import LightningDataModule
+from torch import Tensor
 from torch.utils.data import DataLoader, Sampler
 
 from yolo_lightning.data.batches import (
@@ -22,16 +25,22 @@ from yolo_lightning.data.batches import (
 from yolo_lightning.data.samples import DataSet
 from yolo_lightning.errors import UserError
 from yolo_lightning.hardware import loader_workers
+from yolo_lightning.metrics.scoring import SMALL_SPLIT
 from yolo_lightning.models.network import Yolo
 from yolo_lightning.training.feature_cache import FeatureCache
 from yolo_lightning.training.recipe import Recipe
+
+Orders = Sampler[Order] | Sequence[Order]
 
 
 class YoloData(LightningDataModule):
     """The batch size is global: it is divided among processes and accumulated parts."""
 
-    def __init__(self, recipe: Recipe, data: DataSet, network: Yolo, scratch: Path) -> None:
+    def __init__(
+        self, recipe: Recipe, data: DataSet, network: Yolo, scratch: Path, cached_views: int
+    ) -> None:
         super().__init__()
+        self.cached_views = cached_views
         self.recipe, self.data, self.network, self.scratch = recipe, data, network, scratch
         self.batch_size = recipe.data.batch_size
         self.start = 0, 0  # epoch, and batches of it already done
@@ -41,17 +50,27 @@ class YoloData(LightningDataModule):
         assert self.trainer is not None
         recipe, images = self.recipe, len(self.data.splits["train"])
         orders = TrainingOrders(images, self.batch_size, self._share(), recipe.seed, self.start)
-        batches = self._batches("train", recipe.augment)
-        if views := recipe.model.cached_views:
-            cache = FeatureCache(batches, views, self.network, self.trainer)
-            return DataLoader(cache, batch_size=None, sampler=orders, generator=torch.Generator())
+        batches = self.batches("train", recipe.augment)
+        if self.cached_views:
+            return self._cached_loader(batches, orders, self.cached_views, fp32=False)
         return self._loader(batches, orders)
 
     def val_dataloader(self) -> DataLoader[Any]:
-        return self._scoring_loader("val")
+        batches, orders = self.batches("val"), self._scoring_orders("val")
+        if self.cached_views:
+            return self._cached_loader(batches, orders, 1, self.scored_in_fp32("val"))
+        return self._loader(batches, orders)
 
     def test_dataloader(self) -> DataLoader[Any]:
-        return self._scoring_loader(self.test_split)
+        return self._loader(self.batches(self.test_split), self._scoring_orders(self.test_split))
+
+    def batches(self, split: str, augment: Augment | None = None) -> Batches:
+        architecture = self.network.architecture
+        side, encode = architecture.image_size, self.recipe.encoder(architecture)
+        return Batches(self.data.splits[split], side, encode, augment, self.scratch)
+
+    def scored_in_fp32(self, split: str) -> bool:
+        return len(self.data.splits[split]) <= SMALL_SPLIT
 
     def on_before_batch_transfer(self, batch: Batch | UserError, dataloader_idx: int) -> Batch:
         if isinstance(batch, UserError):
@@ -63,18 +82,23 @@ class YoloData(LightningDataModule):
         trainer = self.trainer
         return Share(trainer.global_rank, trainer.world_size, trainer.accumulate_grad_batches)
 
-    def _scoring_loader(self, split: str) -> DataLoader[Any]:
-        orders = scoring_orders(len(self.data.splits[split]), self.batch_size, self._share())
-        return self._loader(self._batches(split), orders)
+    def _scoring_orders(self, split: str) -> list[Order]:
+        return scoring_orders(len(self.data.splits[split]), self.batch_size, self._share())
 
-    def _batches(self, split: str, augment: Augment | None = None) -> Batches:
-        architecture = self.network.architecture
-        side, encode = architecture.image_size, self.recipe.encoder(architecture)
-        return Batches(self.data.splits[split], side, encode, augment, self.scratch)
-
-    def _loader(
-        self, batches: Batches, orders: Sampler[Order] | Sequence[Order]
+    def _cached_loader(
+        self, batches: Batches, orders: Orders, views: int, fp32: bool
     ) -> DataLoader[Any]:
+        compute = partial(self._features, fp32=fp32)
+        cache = FeatureCache(batches, views, compute, self.network.feature_shape, self.scratch)
+        return DataLoader(cache, batch_size=None, sampler=orders, generator=torch.Generator())
+
+    @torch.no_grad()
+    def _features(self, images: Tensor, fp32: bool) -> Tensor:
+        assert self.trainer is not None
+        with nullcontext() if fp32 else self.trainer.precision_plugin.forward_context():
+            return self.network.features(images.to(self.trainer.strategy.root_device))
+
+    def _loader(self, batches: Batches, orders: Orders) -> DataLoader[Any]:
         assert self.trainer is not None
         device = self.trainer.strategy.root_device
         asked = self.recipe.data.workers

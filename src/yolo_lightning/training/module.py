@@ -8,9 +8,8 @@ from torch import Tensor, nn
 
 from yolo_lightning.boxes import Detections
 from yolo_lightning.data.batches import Batch
-from yolo_lightning.data.samples import Sample
 from yolo_lightning.grid import Prediction, decode, select
-from yolo_lightning.metrics.scoring import SMALL_SPLIT, Score, Scoring, ap_by_name
+from yolo_lightning.metrics.scoring import Score, Scoring, ap_by_name
 from yolo_lightning.metrics.voc import VocMeanAveragePrecision
 from yolo_lightning.models.network import Yolo
 from yolo_lightning.training.learner import Learner, Optimisation
@@ -49,20 +48,18 @@ class YoloModule(Learner):
     def on_test_epoch_end(self) -> None:
         self.score = self._finish_scoring(self.loaders.test_split)
 
-    def samples(self, batch: Batch, split: str) -> list[Sample]:
-        return [self.loaders.data.splits[split][index] for index in batch.order.indices]
-
     def _loss_terms(self, prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
         with torch.autocast(self.device.type, enabled=False):
             terms = self.loss(prediction, batch.targets)
             return {"loss": torch.stack(list(terms.values())).sum(), **terms}
 
     def _score_batch(self, batch: Batch, split: str) -> list[Detections]:
-        samples, found = self.samples(batch, split), []
+        samples = [self.loaders.data.splits[split][index] for index in batch.order.indices]
+        found = []
         if samples:
-            small = len(self.loaders.data.splits[split]) <= SMALL_SPLIT
-            with torch.autocast(self.device.type, enabled=False) if small else nullcontext():
-                prediction = self(batch.images)
+            fp32 = self.loaders.scored_in_fp32(split)
+            with torch.autocast(self.device.type, enabled=False) if fp32 else nullcontext():
+                prediction = self.network.predict(self.features(batch))
             if split == "val":
                 self.val_terms.add(self._loss_terms(prediction, batch), len(batch))
             boxes, scores = (tensor.cpu().numpy() for tensor in decode(prediction))

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
 from torch import nn
@@ -32,7 +32,7 @@ class ModelSettings(BaseModel):
     pretrained: bool = False
     freeze: Annotated[float, Field(ge=0, le=1)] = 0  # a share of the trunk; true is all of it
     trunk_rate: NonNegativeFloat = 1  # its share of the learning rate
-    cached_views: NonNegativeInt = 0  # see `feature_cache.py`
+    cached_views: NonNegativeInt | Literal["auto"] = 0  # see `feature_cache.py`
     reach: Annotated[float, Field(ge=0, le=4)] = 0  # see `grid.encode`
 
 
@@ -55,7 +55,7 @@ class Recipe(ABC):
         except (TypeError, ValueError) as error:
             settings = getattr(self.optimizer, "keywords", {})
             raise UserError(f"optimizer: {error} (given {settings}).") from error
-        if self.model.cached_views and self.model.freeze < 1:
+        if self.model.cached_views not in (0, "auto") and self.model.freeze < 1:
             raise UserError(
                 "model.cached_views keeps what a fixed trunk computes: it needs model.freeze=true. "
                 "To train the trunk, set model.cached_views=0."

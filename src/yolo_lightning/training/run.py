@@ -18,7 +18,7 @@ from yolo_lightning.models.checkpoint import load_network, read_checkpoint, weig
 from yolo_lightning.models.network import Yolo
 from yolo_lightning.reporting.curves import plot_learning_curves
 from yolo_lightning.run_folder import RunFolder
-from yolo_lightning.training.autosize import choose_epochs
+from yolo_lightning.training.autosize import choose_epochs, choose_views
 from yolo_lightning.training.checkpoints import Checkpoints, saved_position
 from yolo_lightning.training.csv_logger import CsvLogger
 from yolo_lightning.training.datamodule import YoloData
@@ -49,12 +49,13 @@ class Training:
             epochs = choose_epochs(data.splits["train"], recipe.data.batch_size)
             trainer.fit_loop.max_epochs = epochs
             self.say(f"Chosen for this data: trainer.max_epochs={epochs}")
+        views = self._cached_views(data, network)
         self._introduce(data, network)
 
         optimizer = fused(recipe.optimizer, trainer)
         optimisation = Optimisation(optimizer, recipe.schedule, recipe.model.trunk_rate)
         module = recipe.learner(network, optimisation)
-        loaders = YoloData(recipe, data, network, self.folder.scratch)
+        loaders = YoloData(recipe, data, network, self.folder.scratch, views)
         step = 0
         if self.saved:
             loaders.start, step = saved_position(self.saved), self.saved["global_step"]
@@ -108,6 +109,15 @@ class Training:
             network.freeze_trunk(self.recipe.model.freeze)
         layout = best_layout(self.trainer.strategy.root_device)
         return network.to(memory_format=layout)
+
+    def _cached_views(self, data: DataSet, network: Yolo) -> int:
+        model = self.recipe.model
+        if model.cached_views != "auto":
+            return model.cached_views
+        frozen = model.freeze == 1
+        views = choose_views(len(data.splits["train"]), network.feature_shape) if frozen else 0
+        self.say(f"Chosen for this data: model.cached_views={views}")
+        return views
 
     def _introduce(self, data: DataSet, network: Yolo) -> None:
         architecture, trainer = network.architecture, self.trainer

@@ -1,6 +1,7 @@
 """Any timm model as a trunk."""
 
 import timm
+import torch
 from pydantic import validate_call
 from torch import Tensor, nn
 
@@ -10,23 +11,34 @@ from yolo_lightning.models.trunks import Trunk
 
 
 class LastFeatures(nn.Module):
+    """The last stage's output. A stage before it is folded to its size and stacked on it."""
+
     def __init__(self, channels_last: bool) -> None:
         super().__init__()
         self.channels_last = channels_last
 
     def forward(self, features: list[Tensor]) -> Tensor:
-        return features[-1].permute(0, 3, 1, 2) if self.channels_last else features[-1]
+        *earlier, last = [x.permute(0, 3, 1, 2) if self.channels_last else x for x in features]
+        if not earlier:
+            return last
+        fine, size = earlier[0], (2 * last.shape[2], 2 * last.shape[3])
+        if fine.shape[2:] != size:
+            fine = nn.functional.interpolate(fine, size, mode="bilinear")
+        return torch.cat([nn.functional.pixel_unshuffle(_normed(fine), 2), _normed(last)], dim=1)
+
+
+def _normed(x: Tensor) -> Tensor:
+    """At every position, so that neither stage drowns the other."""
+    return nn.functional.layer_norm(x.permute(0, 2, 3, 1), x.shape[1:2]).permute(0, 3, 1, 2)
 
 
 @validate_call
 def build(
-    architecture: Architecture, pretrained: bool, model: str, fit_grid: bool = False
+    architecture: Architecture, pretrained: bool, model: str, passthrough: bool = False
 ) -> Trunk:
-    """`fit_grid` leaves out the last stage if the one before it is as fine as the grid."""
     # Only timm's own names: the name may come from a checkpoint, and must not point anywhere else.
     if not timm.is_model(model):
         raise UserError(f"model.trunk.model: timm has no model named {model!r}.")
-    fine = architecture.image_size <= 16 * architecture.grid_size
     try:
         source = timm.models.get_pretrained_cfg(model)
         fixed_size = source is not None and source.fixed_input_size
@@ -34,7 +46,7 @@ def build(
             model,
             pretrained=pretrained,
             features_only=True,
-            out_indices=(-2 if fit_grid and fine else -1,),
+            out_indices=(-2, -1) if passthrough else (-1,),
             img_size=architecture.image_size if fixed_size else None,
         )
     except Exception as error:  # timm, the hub's client and its HTTP library each have their own

@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - step0_paper
+  - _self_
+  - override /model: convolutional
+
+model:
+  trunk: {model: resnet18.a1_in1k, passthrough: false}

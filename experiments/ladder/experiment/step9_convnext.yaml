@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - step8_frozen_cached
+  - _self_
+
+model:
+  trunk: {model: convnext_tiny.fb_in22k_ft_in1k}
