@@ -1,4 +1,4 @@
-"""One loader worker with the paper's augmentation at 448 px, beside a plain albumentations pipeline.
+"""One loader worker with the paper's augmentation at 448 px, beside plain albumentations.
 
     python benchmarks/loading.py VOCDEVKIT
 

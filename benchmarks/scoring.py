@@ -5,26 +5,16 @@ python benchmarks/scoring.py VOCDEVKIT COMP4_FOLDER
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from measure import best_time
 from torchmetrics.detection import MeanAveragePrecision
 
 from yolo_lightning.data.devkit import Devkit
 from yolo_lightning.data.results import read_results
 from yolo_lightning.evaluation.scored import ScoredSplit
 from yolo_lightning.metrics.scoring import Scoring
-
-
-def best_time(work: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return min(times)
 
 
 def main(devkit: Path, results: Path) -> None:

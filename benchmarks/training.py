@@ -1,68 +1,59 @@
-"""One epoch of Fast YOLO on VOC2007 at 448 px, beside a plain fp32 PyTorch loop.
+"""`train` on VOC2007's JPEGs at 448 px, in seconds an image, beside a plain fp32 PyTorch loop.
 
     python benchmarks/training.py VOCDEVKIT
 
-The command pays for JPEG decoding, augmentation, validation, logging and checkpoints. The plain
-loop gets a ready batch for free, and the batch size that suits it best.
+The command pays for decoding and augmentation. The plain loop gets a ready batch for free, and the
+better of two batch sizes. Neither side's first steps are counted.
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import torch
-from torch import nn
+from measure import Cost, best_time, command, python, show
 
-from yolo_lightning.grid import split_prediction
-from yolo_lightning.loss import PaperLoss
+from yolo_lightning.models.checkpoint import read_checkpoint, write_checkpoint
 from yolo_lightning.run_folder import RunFolder
 
-BATCH = 64
+PLAIN = Path(__file__).with_name("plain.py")
+# Our batch size, the steps that are counted, and the plain loop's batch sizes.
+MODELS = {
+    "fast_yolo": (64, 8, (8, 16)),
+    "yolo": (64, 2, (4, 8)),
+    "yolo_resnet18": (64, 2, (8, 16)),
+    "yolo_vgg16": (16, 1, (2, 4)),
+}
 
 
-def plain_network() -> nn.Module:
-    layers, channels = [], 3
-    for index, filters in enumerate([16, 32, 64, 128, 256, 512, 1024, 1024, 1024]):
-        layers += [nn.Conv2d(channels, filters, 3, padding=1, bias=False), nn.BatchNorm2d(filters)]
-        layers += [nn.LeakyReLU(0.1, inplace=True), *[nn.MaxPool2d(2)] * (index < 6)]
-        channels = filters
-    layers += [nn.Flatten(), nn.Linear(1024 * 49, 256), nn.Linear(256, 4096), nn.LeakyReLU(0.1)]
-    return nn.Sequential(*layers, nn.Dropout(), nn.Linear(4096, 1470), nn.Unflatten(1, (7, 7, 30)))
+def compare(model: str, devkit: Path, folder: RunFolder) -> None:
+    batch, steps, plain_batches = MODELS[model]
+    whole = command(
+        "train",
+        *(f"model={model}", "model.pretrained=false", "data=voc2007", f"data.root={devkit}"),
+        *(f"data.batch_size={batch}", "data.val_fraction=0", "trainer.max_epochs=2"),
+        *(f"trainer.limit_train_batches={steps}", "trainer.limit_test_batches=1"),
+        f"hydra.run.dir={folder.path}",
+    )
+    ours = Cost(1 / float(folder.read_metrics()[-1]["images_per_second"]), whole.gigabytes)
+    times, result = [], folder.path / "plain.txt"
+    for size in plain_batches:
+        python(PLAIN, "train", folder.best, size, result)
+        times.append(float(result.read_text()))
+    show(f"train {model}, batch {batch}", ours, "plain loop", min(times))
 
-
-def plain_speed(batch: int, steps: int = 4) -> float:
-    network, loss = plain_network(), PaperLoss()
-    optimizer = torch.optim.SGD(network.parameters(), 1e-5, momentum=0.9, weight_decay=5e-4)
-    images, targets = torch.randn(batch, 3, 448, 448), torch.rand(batch, 7, 7, 6).round()
-    for step in range(steps + 1):
-        if step == 1:  # the first one warms up
-            began = time.perf_counter()
-        optimizer.zero_grad()
-        sum(loss(split_prediction(network(images), 2), targets).values()).backward()
-        optimizer.step()
-    return steps * batch / (time.perf_counter() - began)
-
-
-def our_speeds(devkit: Path) -> tuple[float, float]:
-    with tempfile.TemporaryDirectory() as place:
-        settings = ["model=fast_yolo", "data=voc2007", f"data.root={devkit}"]
-        settings += ["trainer.max_epochs=1", "trainer.limit_test_batches=1"]
-        command = [sys.executable, "-m", "yolo_lightning.train", f"hydra.run.dir={place}"]
-        subprocess.run([*command, *settings], check=True, stdout=subprocess.DEVNULL)
-        folder = RunFolder(Path(place))
-        last = folder.read_metrics()[-1]
-        whole = int(last["step"]) * BATCH / folder.read_results()["train_seconds"]
-        return float(last["images_per_second"]), whole
+    if model == "yolo":
+        state, copy = read_checkpoint(folder.last, lazy=False), folder.path / "copy.ckpt"
+        saving = Cost(best_time(lambda: write_checkpoint(copy, state), 1))
+        plain = best_time(lambda: torch.save(state, folder.path / "plain.ckpt"), 1)
+        show(f"saving {copy.stat().st_size / 1e9:.1f} GB", saving, "torch.save, no sync", plain)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devkit", type=Path)
-    steps, whole = our_speeds(parser.parse_args().devkit)
-    plain = max(plain_speed(batch) for batch in (8, 16, BATCH))
-    print(f"plain fp32 loop, best batch     {plain:6.1f} images/s")
-    print(f"train, steps and loading        {steps:6.1f} images/s  {steps / plain:.2f}×")
-    print(f"train, with validation, saving  {whole:6.1f} images/s  {whole / plain:.2f}×")
+    parser.add_argument("models", nargs="*", default=[*MODELS])
+    arguments = parser.parse_args()
+    for name in arguments.models:
+        with tempfile.TemporaryDirectory() as place:
+            compare(name, arguments.devkit, RunFolder(Path(place)))

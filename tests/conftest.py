@@ -74,4 +74,4 @@ def pretrained(tmp_path_factory):
     trunk = {"name": "timm", "model": "test_convnext", "passthrough": True}
     path = tmp_path_factory.mktemp("trunk") / "trunk.ckpt"
     write_checkpoint(path, snapshot(Yolo(tiny_architecture(trunk=trunk))))
-    return "model.trunk.model=test_convnext", f"init_from={path}", "model.head.filters=16"
+    return "++model.trunk.model=test_convnext", f"init_from={path}", "++model.head.filters=16"

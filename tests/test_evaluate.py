@@ -123,10 +123,10 @@ def test_a_checkpoint_scores_as_it_did_in_training(command, tmp_path):
 def test_a_small_split_is_scored_in_fp32(command, monkeypatch):
     def spy(self, images):
         seen.add((self.training, torch.is_autocast_enabled("cpu")))
-        return forward(self, images)
+        return features(self, images)
 
-    seen, forward = set(), Yolo.forward
-    monkeypatch.setattr(Yolo, "forward", spy)
+    seen, features = set(), Yolo.features
+    monkeypatch.setattr(Yolo, "features", spy)
     command("train", *TINY, "trainer.precision=bf16-mixed")
     assert seen == {(True, True), (False, False)}
 

@@ -23,7 +23,7 @@ def run(pretrained):
 
 
 def test_it_says_what_it_chose(command, pretrained, tmp_path, capsys):
-    settings = "trainer.max_steps=2", "logger.images=2", "hydra.run.dir=run"
+    settings = "trainer.max_steps=1", "logger.images=2", "hydra.run.dir=run"
     command("train", "experiment=finetune", *pretrained, *DATA, *settings)
     out = capsys.readouterr().out
     for chosen in "grid_size=14", "image_size=224", "cached_views=12", "trainer.max_epochs=":

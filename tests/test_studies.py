@@ -65,12 +65,14 @@ def test_the_ladder_climbs_from_the_paper_to_finetune():
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             return flatten(OmegaConf.to_container(hydra.compose("train", [search, *overrides])))
 
-    steps = [settings(f"experiment={each.stem}") for each in sorted(STUDIES.glob("ladder/*/*.yaml"))]
+    steps = [
+        settings(f"experiment={each.stem}") for each in sorted(STUDIES.glob("ladder/*/*.yaml"))
+    ]
     assert steps[0] == settings("model=yolo_resnet18")
     assert all(a != b for a, b in pairwise(steps))
     best = settings("experiment=finetune")
     differing = {key for key in best if best[key] not in ("auto", steps[-1][key])}
-    assert differing <= {"data.batch_size", "trainer.check_val_every_n_epoch"}
+    assert differing == {"data.batch_size"}  # which there is that of data=custom
 
 
 def test_analyses(study, checkpoint, tmp_path):

@@ -12,12 +12,13 @@ model:
   reach: 1.5
   freeze: true
   cached_views: auto
-  trunk_rate: 0.05  # for freeze=false
+  trunk_rate: 0.1  # for freeze=false
 data:
   image_size: auto
   batch_size: 16
 optimizer:
   lr: 2.0e-3
+  weight_decay: 0.2
 trainer:
   max_epochs: auto
   gradient_clip_val: 10.0

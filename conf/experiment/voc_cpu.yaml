@@ -1,16 +1,15 @@
 # @package _global_
-# VOC2007 on two CPU cores. One grid without anchors, but not the paper's network.
+# VOC2007 on two CPU cores. One grid without anchors, but not the paper's network or loss.
 defaults:
   - finetune
-  - override /data: voc2007
   - _self_
+  - override /data: voc2007
 
 model:
-  trunk: {model: convnext_tiny.fb_in22k_ft_in1k, fit_grid: false}
-  freeze: 0.82  # all but the last stage
-  grid_size: 18
+  grid_size: 22
+  cached_views: 6  # 17 GB in the run folder while it runs
 data:
-  image_size: 288
+  image_size: 352
   val_fraction: 0.0
 trainer:
-  max_epochs: 6
+  max_epochs: 42

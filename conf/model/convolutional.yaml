@@ -3,4 +3,4 @@ defaults: [_base, _self_]
 trunk: {name: timm, model: convnext_tiny.fb_in22k_ft_in1k, passthrough: true}
 head: {name: convolutional, filters: 256, depth: 3}
 pretrained: true
-dropout: 0.1
+dropout: 0.25

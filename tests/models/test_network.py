@@ -88,10 +88,17 @@ def test_the_convolutional_head_fits_any_input_and_grid(trunk, side, grid):
         "head": {"name": "convolutional", "filters": 8},
     }
     model = Yolo(tiny_architecture(**parts, image_size=side, grid_size=grid))
-    assert model(torch.zeros(2, side, side, 3, dtype=torch.uint8)).classes.shape == (2, grid, grid, 2)
+    assert model(torch.zeros(2, side, side, 3, dtype=torch.uint8)).classes.shape == (
+        2,
+        grid,
+        grid,
+        2,
+    )
 
 
 def test_a_position_predicts_the_cells_that_it_covers():
-    cells = Cells(2, (4, 4, 3))(torch.arange(4.0).view(1, 1, 2, 2) * 100 + torch.arange(12)[:, None, None])
+    cells = Cells(2, (4, 4, 3))(
+        torch.arange(4.0).view(1, 1, 2, 2) * 100 + torch.arange(12)[:, None, None]
+    )
     assert cells[0, 2, 1].tolist() == [203, 204, 205]  # position (1, 0), and its second cell
     assert cells[0, 1, 2].tolist() == [106, 107, 108]

@@ -19,6 +19,9 @@ from yolo_lightning.errors import UserError
 
 # Half the room, and unlike fp16 no feature is too large for it.
 VIEW_DTYPE = torch.bfloat16
+# Images are computed in fixed groups: rounding depends on the batch, and a resumed run, which
+# starts with an empty cache, must get the same features.
+GROUP = 4
 
 
 class FeatureCache(Dataset[Batch | UserError]):
@@ -57,12 +60,16 @@ class FeatureCache(Dataset[Batch | UserError]):
         view = epoch % self.views
         for index in order.indices:
             if (view, index) not in self.targets:
-                # Alone, because rounding depends on the batch, and a resumed run has other gaps.
-                alone = self.batches[Order([index], (seed, view))]
-                if isinstance(alone, UserError):
-                    return alone
-                self.features[view, index] = self.compute(alone.images)[0].permute(1, 2, 0)
-                self.targets[view, index] = alone.targets[0].numpy()
+                first = index - index % GROUP
+                group = list(range(len(self.batches.samples))[first : first + GROUP])
+                made = self.batches[Order(group, (seed, view))]
+                if isinstance(made, UserError):
+                    return made
+                computed = self.compute(made.images).permute(0, 2, 3, 1)
+                self.features[view, first : first + GROUP] = computed
+                self.targets.update(
+                    zip([(view, n) for n in group], made.targets.numpy(), strict=True)
+                )
         rows = torch.tensor(order.indices, dtype=torch.int64)
         features = self.features[view].index_select(0, rows).permute(0, 3, 1, 2)
         targets = np.array([self.targets[view, index] for index in order.indices])
