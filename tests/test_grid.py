@@ -59,12 +59,12 @@ def test_iou_of_empty_boxes_is_zero():
     assert iou(torch.tensor([0.0, 0, 2, 2]), torch.tensor([1.0, 1, 3, 3])) == pytest.approx(1 / 7)
 
 
-def test_reach_takes_the_near_cells_inside_the_box():
+def test_reach_takes_the_near_cells_however_small_the_object():
     target = encode(np.array([[0.25, 0.05, 0.75, 0.95]]), np.array([1]), 5, reach=1)
     assert np.argwhere(target[..., 0]).tolist() == [[1, 2], [2, 1], [2, 2], [2, 3], [3, 2]]
     assert target[1, 2] == pytest.approx([1, 0.5, 1.5, 0.5, 0.9, 1])
-    thin = encode(np.array([[0.45, 0.05, 0.55, 0.95]]), np.array([1]), 5, reach=1)
-    assert np.argwhere(thin[..., 0]).tolist() == [[1, 2], [2, 2], [3, 2]]
+    corner = encode(np.array([[0.09, 0.09, 0.11, 0.11]]), np.array([1]), 5, reach=1.1)
+    assert np.argwhere(corner[..., 0]).tolist() == [[0, 0], [0, 1], [1, 0]]
 
 
 @pytest.mark.parametrize("seed", range(10))

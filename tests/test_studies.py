@@ -54,8 +54,8 @@ def test_lambdas(study, data, pretrained, tmp_path):
 
 
 def test_ladder(study, data, pretrained, tmp_path):
-    study("ladder", *data, *pretrained, *SMALL, "experiment=glob([step5*,step9*])")
-    steps = ["step5_passthrough", "step9_convnext"]
+    study("ladder", *data, *pretrained, *SMALL, "experiment=glob([step05*,step09*])")
+    steps = ["step05_passthrough", "step09_convnext"]
     assert reported(tmp_path, "experiment") == dict.fromkeys(steps, "1 finished")
 
 
@@ -72,7 +72,7 @@ def test_the_ladder_climbs_from_the_paper_to_finetune():
     assert all(a != b for a, b in pairwise(steps))
     best = settings("experiment=finetune")
     differing = {key for key in best if best[key] not in ("auto", steps[-1][key])}
-    assert differing == {"data.batch_size"}  # which there is that of data=custom
+    assert differing == {"data.batch_size", "trainer.check_val_every_n_epoch"}  # run.sh sets them
 
 
 def test_analyses(study, checkpoint, tmp_path):

@@ -7,6 +7,7 @@ defaults:
   - override /schedule: cosine
 
 model:
+  trunk: {drop_stages: auto}
   grid_size: auto
   boxes_per_cell: 1
   reach: 1.5
@@ -15,10 +16,11 @@ model:
   trunk_rate: 0.1  # for freeze=false
 data:
   image_size: auto
-  batch_size: 16
+  batch_size: 8
 optimizer:
   lr: 2.0e-3
   weight_decay: 0.2
 trainer:
   max_epochs: auto
+  check_val_every_n_epoch: 2
   gradient_clip_val: 10.0

@@ -6,10 +6,13 @@ defaults:
   - override /data: voc2007
 
 model:
+  trunk: {drop_stages: 0}
+  head: {filters: 256}
   grid_size: 22
   cached_views: 6  # 17 GB in the run folder while it runs
 data:
   image_size: 352
+  batch_size: 16
   val_fraction: 0.0
 trainer:
   max_epochs: 42

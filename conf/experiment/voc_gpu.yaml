@@ -6,6 +6,8 @@ defaults:
   - override /data: voc
 
 model:
+  trunk: {drop_stages: 0}
+  head: {filters: 256}
   grid_size: 28
   freeze: false
   trunk_rate: 0.05

@@ -53,7 +53,8 @@ def encode(boxes: np.ndarray, labels: np.ndarray, grid_size: int, reach: float =
     """
     cells = responsible_cells(boxes, grid_size)
     if reach:
-        which, near = _neighbours(boxes * grid_size, cells, grid_size, reach)
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2 * grid_size
+        which, near = _neighbours(centres, cells, grid_size, reach)
         boxes, labels = np.vstack([boxes, boxes[which]]), np.append(labels, labels[which])
         cells = np.vstack([cells, near])
     offsets = (boxes[:, :2] + boxes[:, 2:]) / 2 * grid_size - cells
@@ -65,17 +66,16 @@ def encode(boxes: np.ndarray, labels: np.ndarray, grid_size: int, reach: float =
 
 
 def _neighbours(
-    boxes: np.ndarray, own: np.ndarray, grid_size: int, reach: float
+    centres: np.ndarray, own: np.ndarray, grid_size: int, reach: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of an object and a cell whose middle is in its box and within `reach` of its centre.
+    """Pairs of an object and a cell whose middle is within `reach` of its centre.
 
     The nearest come first. Everything is measured in cells.
     """
     steps = np.arange(-int(reach + 0.5), int(reach + 0.5) + 1)
     cells = own[:, None] + np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
-    low, high = boxes[:, None, :2], boxes[:, None, 2:]
-    distance = np.linalg.norm(cells + 0.5 - (low + high) / 2, axis=-1)
-    inside = (low < cells + 0.5) & (cells + 0.5 < high) & (cells >= 0) & (cells < grid_size)
+    distance = np.linalg.norm(cells + 0.5 - centres[:, None], axis=-1)
+    inside = (cells >= 0) & (cells < grid_size)
     which, step = np.nonzero(inside.all(axis=-1) & (distance <= reach))
     order = np.argsort(distance[which, step], kind="stable")
     return which[order], cells[which, step][order]

@@ -3,6 +3,7 @@ from helpers import objects
 
 from yolo_lightning.data.samples import Sample
 from yolo_lightning.training.autosize import (
+    choose_dropped_stages,
     choose_epochs,
     choose_grid,
     choose_image_size,
@@ -18,13 +19,19 @@ def samples(*boxes, count=20):
     ("boxes", "grid"),
     [
         ([(0, 100, 100, 600, 600)], 14),
-        ([(0, 100, 100, 600, 600)] * 1 + [(1, 800, 800, 860, 860)], 20),  # one small class
+        ([(0, 100, 100, 600, 600)] * 1 + [(1, 800, 800, 880, 880)], 20),  # one small class
         ([(0, 20, 20, 420, 420), (0, 70, 70, 470, 470)], 20),  # they share coarser cells
         ([(0, 100, 100, 105, 105)], 28),
     ],
 )
 def test_the_grid_is_the_coarsest_that_suits(boxes, grid):
     assert choose_grid(samples(*boxes)) == grid
+
+
+def test_the_last_stage_is_dropped_when_most_objects_are_small():
+    small, large = (0, 0, 0, 200, 200), (0, 0, 0, 300, 300)
+    assert choose_dropped_stages(samples(small, small, large)) == 1
+    assert choose_dropped_stages(samples(small, large, large)) == 0
 
 
 def test_any_grid_has_an_input_size():

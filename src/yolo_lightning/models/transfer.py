@@ -13,7 +13,9 @@ from yolo_lightning.models.network import Yolo
 def transfer(source: Yolo, network: Yolo) -> str:
     """Copy every layer that means the same in both networks, and say what was left out."""
     theirs, ours = source.architecture, network.architecture
-    if theirs.trunk != ours.trunk:
+    cuts = dict.fromkeys(["passthrough", "drop_stages"])  # they change no layer's meaning
+    shorter = theirs.trunk.get("drop_stages", 0) > ours.trunk.get("drop_stages", 0)
+    if theirs.trunk | cuts != ours.trunk | cuts or shorter:
         raise UserError(f"its trunk is {theirs.trunk}, but the model's is {ours.trunk}.")
     if not ours.batch_norm:
         fold_blocks(source)

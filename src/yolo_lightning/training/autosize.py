@@ -16,12 +16,16 @@ MAX_CACHE_BYTES = 8e9
 
 
 def choose_grid(samples: Sequence[Sample]) -> int:
-    """The coarsest grid that loses few objects, and where every class typically spans a cell."""
-    boxes, labels = map(np.concatenate, zip(*(each.to_learn() for each in samples), strict=True))
-    sides = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
+    """The coarsest grid that loses few objects, and where every class typically spans 1.5 cells."""
+    sides, labels = _sides(samples)
     small = min(np.median(sides[labels == label]) for label in np.unique(labels))
-    fits = (s for s in GRIDS if small * s >= 1 and lost_to_collisions(samples, s) <= MAX_LOST)
+    fits = (s for s in GRIDS if small * s >= 1.5 and lost_to_collisions(samples, s) <= MAX_LOST)
     return next(fits, GRIDS[-1])
+
+
+def choose_dropped_stages(samples: Sequence[Sample]) -> int:
+    """The last stage tells large objects apart, but is too coarse to place small ones."""
+    return int(np.median(_sides(samples)[0]) < 0.25)
 
 
 def choose_image_size(grid_size: int) -> int:
@@ -40,3 +44,9 @@ def choose_epochs(samples: Sequence[Sample], batch_size: int) -> int:
     images = 1600 * sum(len(sample.objects) for sample in samples) ** (1 / 3)
     per_epoch = len(samples) - len(samples) % min(batch_size, len(samples))
     return max(12, round(images / per_epoch))
+
+
+def _sides(samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
+    """Each object's mean side in fractions of its image, and its label."""
+    boxes, labels = map(np.concatenate, zip(*(each.to_learn() for each in samples), strict=True))
+    return np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)), labels

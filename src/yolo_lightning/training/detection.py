@@ -14,7 +14,7 @@ from yolo_lightning.grid import encode
 from yolo_lightning.metrics.scoring import Scoring
 from yolo_lightning.models.architecture import CLASSIFIER, Architecture
 from yolo_lightning.models.network import Yolo
-from yolo_lightning.training.autosize import choose_grid, choose_image_size
+from yolo_lightning.training.autosize import choose_dropped_stages, choose_grid, choose_image_size
 from yolo_lightning.training.learner import Learner, Optimisation
 from yolo_lightning.training.module import YoloModule
 from yolo_lightning.training.recipe import Recipe, Say
@@ -45,6 +45,10 @@ class Detection(Recipe):
         if settings["image_size"] == "auto" and isinstance(settings.get("grid_size"), int):
             settings["image_size"] = choose_image_size(settings["grid_size"])
             say(f"Chosen for this grid: data.image_size={settings['image_size']}")
+        if settings.get("trunk", {}).get("drop_stages") == "auto":
+            dropped = choose_dropped_stages(data.splits["train"])
+            settings["trunk"] = settings["trunk"] | {"drop_stages": dropped}
+            say(f"Chosen for this data: model.trunk.drop_stages={dropped}")
         return settings
 
     def encoder(self, architecture: Architecture) -> Encode:

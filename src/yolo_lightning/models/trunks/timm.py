@@ -2,7 +2,7 @@
 
 import timm
 import torch
-from pydantic import validate_call
+from pydantic import NonNegativeInt, validate_call
 from torch import Tensor, nn
 
 from yolo_lightning.errors import UserError
@@ -34,8 +34,13 @@ def _normed(x: Tensor) -> Tensor:
 
 @validate_call
 def build(
-    architecture: Architecture, pretrained: bool, model: str, passthrough: bool = False
+    architecture: Architecture,
+    pretrained: bool,
+    model: str,
+    passthrough: bool = False,
+    drop_stages: NonNegativeInt = 0,
 ) -> Trunk:
+    last = -1 - drop_stages
     # Only timm's own names: the name may come from a checkpoint, and must not point anywhere else.
     if not timm.is_model(model):
         raise UserError(f"model.trunk.model: timm has no model named {model!r}.")
@@ -46,7 +51,7 @@ def build(
             model,
             pretrained=pretrained,
             features_only=True,
-            out_indices=(-2, -1) if passthrough else (-1,),
+            out_indices=(last - 1, last) if passthrough else (last,),
             img_size=architecture.image_size if fixed_size else None,
         )
     except Exception as error:  # timm, the hub's client and its HTTP library each have their own

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - step5_passthrough
+  - step05_passthrough
   - _self_
 
 model: {reach: 1.5}

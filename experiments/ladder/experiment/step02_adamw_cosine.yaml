@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - step1_convolutional_head
+  - step01_convolutional_head
   - _self_
   - override /optimizer: adamw
   - override /schedule: cosine

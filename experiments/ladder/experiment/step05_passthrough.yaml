@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - step4_finer_grid
+  - step04_finer_grid
   - _self_
 
 model:

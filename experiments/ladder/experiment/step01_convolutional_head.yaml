@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - step0_paper
+  - step00_paper
   - _self_
   - override /model: convolutional
 

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - step6_neighbours
+  - step06_neighbours
   - _self_
 
 model: {boxes_per_cell: 1}

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - step8_frozen_cached
+  - step08_frozen_cached
   - _self_
 
 model:

@@ -1,4 +1,4 @@
 # @package _global_
 defaults:
-  - step2_adamw_cosine
+  - step02_adamw_cosine
   - override /loss: iou
