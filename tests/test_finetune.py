@@ -29,7 +29,6 @@ def test_it_says_what_it_chose(command, pretrained, tmp_path, capsys):
     for chosen in "grid_size=14", "image_size=224", "cached_views=12", "trainer.max_epochs=":
         assert chosen in out
     assert len(list((tmp_path / "run/wandb").rglob("*.png"))) == 2
-    assert not (tmp_path / "run/.scratch").exists()
 
 
 def test_the_trunk_sees_each_view_once(command, run, monkeypatch):
@@ -102,9 +101,10 @@ def test_the_schedule_follows_a_time_limit(command, run, tmp_path):
     assert rates[-1] < 2e-4  # by its steps alone, the run would still be warming up from there
 
 
-def test_a_cache_needs_a_frozen_trunk_and_room(refusal, run):
+def test_a_cache_needs_a_frozen_trunk_and_room(refusal, run, tmp_path):
     assert "needs model.freeze=true" in refusal("train", *run, "model.freeze=false")
     assert "GB are free" in refusal("train", *run, "model.cached_views=1000000000000")
+    assert not list(tmp_path.glob("runs/*/*"))
 
 
 def test_a_shorter_trunk_starts_from_a_longer_one_only(command, refusal, run, capsys):

@@ -4,7 +4,6 @@ import signal
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -27,6 +26,7 @@ from yolo_lightning.errors import UserError
 from yolo_lightning.hardware import loader_workers
 from yolo_lightning.metrics.scoring import SMALL_SPLIT
 from yolo_lightning.models.network import Yolo
+from yolo_lightning.run_folder import RunFolder
 from yolo_lightning.training.feature_cache import FeatureCache
 from yolo_lightning.training.recipe import Recipe
 
@@ -37,11 +37,11 @@ class YoloData(LightningDataModule):
     """The batch size is global: it is divided among processes and accumulated parts."""
 
     def __init__(
-        self, recipe: Recipe, data: DataSet, network: Yolo, scratch: Path, cached_views: int
+        self, recipe: Recipe, data: DataSet, network: Yolo, folder: RunFolder, cached_views: int
     ) -> None:
         super().__init__()
         self.cached_views = cached_views
-        self.recipe, self.data, self.network, self.scratch = recipe, data, network, scratch
+        self.recipe, self.data, self.network, self.folder = recipe, data, network, folder
         self.batch_size = recipe.data.batch_size
         self.start = 0, 0  # epoch, and batches of it already done
         self.test_split = "test"
@@ -67,7 +67,7 @@ class YoloData(LightningDataModule):
     def batches(self, split: str, augment: Augment | None = None) -> Batches:
         architecture = self.network.architecture
         side, encode = architecture.image_size, self.recipe.encoder(architecture)
-        return Batches(self.data.splits[split], side, encode, augment, self.scratch)
+        return Batches(self.data.splits[split], side, encode, augment, self.folder.scratch)
 
     def scored_in_fp32(self, split: str) -> bool:
         return len(self.data.splits[split]) <= SMALL_SPLIT
@@ -89,7 +89,7 @@ class YoloData(LightningDataModule):
         self, batches: Batches, orders: Orders, views: int, fp32: bool
     ) -> DataLoader[Any]:
         compute = partial(self._features, fp32=fp32)
-        cache = FeatureCache(batches, views, compute, self.network.feature_shape, self.scratch)
+        cache = FeatureCache(batches, views, compute, self.network.feature_shape, self.folder.path)
         return DataLoader(cache, batch_size=None, sampler=orders, generator=torch.Generator())
 
     @torch.no_grad()

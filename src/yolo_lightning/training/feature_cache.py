@@ -4,6 +4,7 @@ The trunk is nearly all of a step's work. So every image gets a few augmented vi
 one each epoch, and from the second round of them on only the head runs.
 """
 
+import os
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -44,13 +45,14 @@ class FeatureCache(Dataset[Batch | UserError]):
         channels, height, width = shape
         whole = torch.Size([views, len(batches.samples), height, width, channels])
         needed = whole.numel() * dtype.itemsize
-        folder.mkdir(exist_ok=True)
         if needed > (free := shutil.disk_usage(folder).free):
             raise UserError(
                 f"model.cached_views needs {needed / 1e9:.1f} GB in the run folder, and "
                 f"{free / 1e9:.1f} GB are free. Lower it, or set it to 0 to keep nothing."
             )
         with tempfile.TemporaryFile(dir=folder) as file:
+            if hasattr(os, "posix_fallocate"):  # or a disk that others fill kills the process
+                os.posix_fallocate(file.fileno(), 0, needed)
             raw = np.memmap(file, np.uint8, "w+", shape=needed)
         self.features = torch.from_numpy(raw).view(dtype).view(whole)
         self.targets: dict[tuple[int, int], np.ndarray] = {}

@@ -55,7 +55,7 @@ class Training:
         optimizer = fused(recipe.optimizer, trainer)
         optimisation = Optimisation(optimizer, recipe.schedule, recipe.model.trunk_rate)
         module = recipe.learner(network, optimisation)
-        loaders = YoloData(recipe, data, network, self.folder.scratch, views)
+        loaders = YoloData(recipe, data, network, self.folder, views)
         step = 0
         if self.saved:
             loaders.start, step = saved_position(self.saved), self.saved["global_step"]
