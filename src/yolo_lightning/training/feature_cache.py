@@ -55,24 +55,22 @@ class FeatureCache(Dataset[Batch | UserError]):
                 os.posix_fallocate(file.fileno(), 0, needed)
             raw = np.memmap(file, np.uint8, "w+", shape=needed)
         self.features = torch.from_numpy(raw).view(dtype).view(whole)
-        self.targets: dict[tuple[int, int], np.ndarray] = {}
+        # In one block: small ones that live among the trunk's large ones fragment the heap.
+        target = batches.encode(*batches.samples[0].to_learn())
+        self.targets = np.empty((*whole[:2], *target.shape), target.dtype)
+        self.done = np.zeros(whole[:2], bool)
 
     def __getitem__(self, order: Order) -> Batch | UserError:
         seed, epoch = order.seed or (0, 0)
-        view = epoch % self.views
-        for index in order.indices:
-            if (view, index) not in self.targets:
-                first = index - index % GROUP
-                group = list(range(len(self.batches.samples))[first : first + GROUP])
-                made = self.batches[Order(group, (seed, view))]
-                if isinstance(made, UserError):
-                    return made
-                computed = self.compute(made.images).permute(0, 2, 3, 1)
-                self.features[view, first : first + GROUP] = computed
-                self.targets.update(
-                    zip([(view, n) for n in group], made.targets.numpy(), strict=True)
-                )
-        rows = torch.tensor(order.indices, dtype=torch.int64)
-        features = self.features[view].index_select(0, rows).permute(0, 3, 1, 2)
-        targets = np.array([self.targets[view, index] for index in order.indices])
-        return Batch(order, features, torch.from_numpy(targets))
+        view, rows = epoch % self.views, np.array(order.indices, np.int64)
+        for first in np.unique(rows[~self.done[view, rows]] // GROUP * GROUP):
+            group = slice(first, first + GROUP)
+            made = self.batches[Order([*range(self.done.shape[1])[group]], (seed, view))]
+            if isinstance(made, UserError):
+                return made
+            self.features[view, group] = self.compute(made.images).permute(0, 2, 3, 1)
+            self.targets[view, group], self.done[view, group] = made.targets.numpy(), True
+        features = self.features[view].index_select(0, torch.from_numpy(rows))
+        return Batch(
+            order, features.permute(0, 3, 1, 2), torch.from_numpy(self.targets[view, rows])
+        )
