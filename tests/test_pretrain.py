@@ -41,7 +41,7 @@ def test_it_learns_and_its_trunk_starts_a_detector(command, refusal, data, tmp_p
     assert float(first["val/top1"]) < float(first["val/top5"])
     assert "top-1 1.0000 and top-5 1.0000 on val" in capsys.readouterr().out
 
-    command("train", *TINY, f"init_from={trunk.best}", "model.freeze=true", "hydra.run.dir=run")
+    command("train", *TINY, "init_from=trunk", "model.freeze=true", "hydra.run.dir=run")
     learnt, started = weights(trunk.path, "best"), weights(tmp_path / "run")
     shared = [name for name in started if ".trunk." in name]
     assert len(shared) == 18 and all(torch.equal(learnt[name], started[name]) for name in shared)

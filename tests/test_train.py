@@ -170,7 +170,7 @@ def test_divergence_stops_the_run_and_is_recorded(refusal, tmp_path):
         ("experiment=paper", "allow_scratch=true"),
         ("model.freeze=true", "model.freeze would keep random weights"),
         ("model.pretrained=true", "no weights to download"),
-        ("init_from=nothing.ckpt", "nothing.ckpt: there is no such checkpoint"),
+        ("init_from=nothing.ckpt", "nothing.ckpt: there is no checkpoint"),
         ("resume=nothing", "is not a run folder"),
     ],
 )

@@ -96,3 +96,12 @@ def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def model_file(path: Path) -> Path:
+    """`path` itself, or the model in the folder of a training or an export."""
+    inside = [RunFolder(path).best, *(path / f"model.{end}" for end in ("xml", "onnx", "ckpt"))]
+    for candidate in [path, *inside]:
+        if candidate.is_file():
+            return candidate
+    raise UserError(f"{path}: there is no checkpoint or exported model there.")

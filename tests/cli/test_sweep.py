@@ -6,6 +6,7 @@ import sys
 import pytest
 from helpers import TINY, assert_same_weights, finish, results, start, wait_for
 
+from yolo_lightning.cli.entry import quote_path
 from yolo_lightning.cli.sweep import job_name
 from yolo_lightning.data.shapes import Shapes
 from yolo_lightning.run_folder import RunFolder
@@ -89,3 +90,8 @@ def test_job_names_are_readable_distinct_and_stay_in_the_folder():
     assert job_name({"a.lr": "1", "+b.lr": "2"}) == "a.lr-1_b.lr-2"
     names = {job_name({"data.root": root}) for root in ("../a/b", "../a b", "x" * 300)}
     assert len(names) == 3 and all("/" not in name and len(name) < 120 for name in names)
+
+
+def test_a_swept_path_may_be_null():
+    assert quote_path("init_from=null,my run", sweep=True) == "init_from=null,'my run'"
+    assert job_name({"init_from": "'trunk'"}) == "init_from-trunk"

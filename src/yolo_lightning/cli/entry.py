@@ -110,12 +110,16 @@ def new_run(composed: DictConfig) -> Iterator[tuple[Config, RunFolder]]:
 def quote_path(argument: str, sweep: bool) -> str:
     """Keep Hydra's grammar off a path's commas, brackets, spaces, `=` and accents."""
     key, _, value = argument.partition("=")
-    if key.lstrip("+") not in _QUOTED_KEYS or value in ("", "null") or value[0] in "'\"":
+    if key.lstrip("+") not in _QUOTED_KEYS or not value or value[0] in "'\"":
         return argument
     is_list = sweep and "," in value and not key.startswith("hydra.") and not os.path.exists(value)  # noqa: PTH110
-    paths = value.split(",") if is_list else [value]
-    quoted = (QuotedString(os.path.expanduser(path), Quote.single) for path in paths)  # noqa: PTH111
-    return f"{key}={','.join(path.with_quotes() for path in quoted)}"
+    return f"{key}={','.join(map(_quoted, value.split(',') if is_list else [value]))}"
+
+
+def _quoted(path: str) -> str:
+    if path == "null":
+        return path
+    return QuotedString(os.path.expanduser(path), Quote.single).with_quotes()  # noqa: PTH111
 
 
 def _explain(error: Exception, name: str) -> str:

@@ -29,7 +29,7 @@ def register_job_names(arguments: Sequence[str]) -> None:
 
 def job_name(settings: dict[str, str]) -> str:
     """The same for the same settings in any order, and safe as one part of a path."""
-    values = {key.lstrip("+"): value for key, value in settings.items()}
+    values = {key.lstrip("+"): value.strip("'") for key, value in settings.items()}
     ends = [key.rpartition(".")[2] for key in values]
     parts = [
         f"{end if ends.count(end) == 1 else key}-{values[key]}"

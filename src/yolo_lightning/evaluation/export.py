@@ -14,11 +14,11 @@ from yolo_lightning.evaluation.scored import ScoredSplit, labels_by_name
 from yolo_lightning.files import write_json
 from yolo_lightning.images import stretch
 from yolo_lightning.inference import exporters
-from yolo_lightning.inference.detector import Detector, model_file
+from yolo_lightning.inference.detector import Detector
 from yolo_lightning.inference.extras import require
 from yolo_lightning.metrics.scoring import Scoring
 from yolo_lightning.models.checkpoint import load_network
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.run_folder import RunFolder, model_file
 
 # The writer, its precisions, and the modules that it needs.
 FORMATS = {

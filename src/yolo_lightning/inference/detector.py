@@ -12,7 +12,7 @@ import torch
 from pydantic import validate_call
 
 from yolo_lightning.boxes import Detections, Size
-from yolo_lightning.errors import UserError, naming_settings
+from yolo_lightning.errors import naming_settings
 from yolo_lightning.grid import select
 from yolo_lightning.images import ImageSource, as_image, stretch
 from yolo_lightning.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runtime
@@ -20,7 +20,7 @@ from yolo_lightning.inference.torch_runtime import TorchRuntime
 from yolo_lightning.metrics.scoring import Fraction
 from yolo_lightning.models.checkpoint import load_network
 from yolo_lightning.reporting.drawing import draw_detections
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.run_folder import model_file
 
 T = TypeVar("T")
 Precision = Literal["fp32", "bf16", "fp16"]
@@ -105,15 +105,6 @@ class Detector:
             select(boxes[n], scores[n], size, self.classes, self.min_score, self.nms_iou)
             for n, (_, size) in enumerate(prepared)
         ]
-
-
-def model_file(path: Path) -> Path:
-    """`path` itself, or the model in the folder of a training or an export."""
-    inside = [RunFolder(path).best, *(path / f"model.{end}" for end in ("xml", "onnx", "ckpt"))]
-    for candidate in [path, *inside]:
-        if candidate.is_file():
-            return candidate
-    raise UserError(f"{path}: there is no checkpoint or exported model there.")
 
 
 @validate_call

@@ -31,7 +31,8 @@ class VideoFile:
             self.stream = self.container.streams.video[0]
         except (av.FFmpegError, IndexError) as error:
             raise UserError(f"{path}: the file is damaged, or not a video.") from error
-        self.rate = self.stream.guessed_rate or self.stream.average_rate or Fraction(25)
+        rate = self.stream.guessed_rate or self.stream.average_rate or Fraction(25)
+        self.rate = Fraction(rate.numerator, rate.denominator)
         seconds = (self.container.duration or 0) / av.time_base
         self.length = self.stream.frames or round(seconds * self.rate) or None  # an estimate
 
@@ -40,8 +41,10 @@ class VideoFile:
         try:
             with self.container:
                 for count, frame in enumerate(self.container.decode(self.stream), start=1):  # noqa: B007
-                    first = frame.time if first is None else first
-                    stamp = time if frame.pts is None else frame.time - first
+                    stamp = time
+                    if frame.time is not None:
+                        first = frame.time if first is None else first
+                        stamp = frame.time - first
                     time = stamp if stamp > time else time + 1 / float(self.rate)
                     # A phone stores its frames sideways, with a note of how to turn them.
                     image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
@@ -71,7 +74,7 @@ class VideoWriter:
             options = {"preset": "superfast", "crf": "23", "bf": "0"}
             self.stream = self.container.add_stream("libx264", self.rate, options)
             codec = self.stream.codec_context
-            codec.height, codec.width, codec.time_base = *even.shape[:2], TICK
+            codec.height, codec.width, codec.time_base = even.shape[0], even.shape[1], TICK
             codec.colorspace = 6  # BT.601, the conversion below
         planes = cv2.cvtColor(even, cv2.COLOR_RGB2YUV_I420)
         picture = av.VideoFrame.from_ndarray(planes, format="yuv420p")  # type: ignore[arg-type]

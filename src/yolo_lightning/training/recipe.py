@@ -18,6 +18,7 @@ from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.checkpoint import load_network
 from yolo_lightning.models.network import Yolo
 from yolo_lightning.models.transfer import transfer
+from yolo_lightning.run_folder import model_file
 from yolo_lightning.training.dashboard import Dashboard
 from yolo_lightning.training.learner import Learner, Optimisation
 
@@ -99,7 +100,7 @@ class Recipe(ABC):
             architecture = Architecture(**self.architecture_settings(data, say))
             network = Yolo(architecture, pretrained=self.model.pretrained and not self.init_from)
         if self.init_from:
-            source = load_network(self.init_from, trunk_will_do=True)
+            source = load_network(model_file(self.init_from), trunk_will_do=True)
             try:
                 say(f"init_from {self.init_from}: {transfer(source, network)}")
             except UserError as error:
