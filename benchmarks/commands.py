@@ -34,8 +34,10 @@ def write_inputs(voc: Path, root: Path, count: int) -> None:
 
 def starting() -> None:
     imports = python("-c", "import lightning").seconds
-    show("--help", command("train", "--help"), "import lightning", imports)
-    show("a mistyped key", command("train", "optimizer.rl=1", status=1), "the same", imports)
+    for setting, status in ("--help", 0), ("optimizer.mistyped=1", 1):
+        # Without memory: a process starts with its parent's peak, which here is the larger.
+        seconds = command("train", setting, status=status).seconds
+        show(f"train {setting}", Cost(seconds), "import lightning", imports)
 
 
 def training(data: list[str], run: RunFolder) -> None:

@@ -24,7 +24,8 @@ def network(checkpoint: str | Path) -> Yolo:
     for parent in list(model.modules()):
         for name, block in parent.named_children():
             if isinstance(block, ConvBlock):
-                layers = block.conv, block.norm, nn.LeakyReLU(LEAK, inplace=True), block.pool
+                pool = block.pool if isinstance(block.pool, nn.Identity) else nn.MaxPool2d(2)
+                layers = block.conv, block.norm, nn.LeakyReLU(LEAK, inplace=True), pool
                 setattr(parent, name, nn.Sequential(*layers))
     return model
 

@@ -47,7 +47,8 @@ def keep_freed_memory() -> None:
     of a CPU's training time. This changes the whole process: only commands may call it.
     """
     if platform.libc_ver()[0] == "glibc":
-        m_trim_threshold, m_mmap_max = -1, -4
+        m_mxfast, m_trim_threshold, m_mmap_max = 1, -1, -4
         libc = ctypes.CDLL(None)
+        libc.mallopt(m_mxfast, 0)  # or the slivers that alignment cuts off keep blocks apart
         libc.mallopt(m_mmap_max, 0)
         libc.mallopt(m_trim_threshold, -1)

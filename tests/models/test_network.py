@@ -10,6 +10,7 @@ from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.heads.convolutional import Cells
 from yolo_lightning.models.layers import Conv, ConvBlock
 from yolo_lightning.models.network import Yolo
+from yolo_lightning.models.pooling import MaxPool
 
 MODELS = {
     "fast_yolo": ({"name": "darknet", "layers": "fast_yolo"}, "fast_yolo"),
@@ -102,3 +103,13 @@ def test_a_position_predicts_the_cells_that_it_covers():
     )
     assert cells[0, 2, 1].tolist() == [203, 204, 205]  # position (1, 0), and its second cell
     assert cells[0, 1, 2].tolist() == [106, 107, 108]
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("side", [4, 5])
+def test_the_lean_pool_equals_torchs(layout, side):
+    torch.manual_seed(side)
+    x = torch.randn(2, 3, side, side).to(memory_format=layout).requires_grad_()
+    ours, theirs = MaxPool()(x), torch.nn.MaxPool2d(2, ceil_mode=True)(x)
+    gradients = (torch.autograd.grad(each.square().sum(), x)[0] for each in (ours, theirs))
+    assert torch.equal(ours, theirs) and torch.equal(*gradients)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from yolo_lightning.errors import UserError
 from yolo_lightning.models.architecture import Architecture
+from yolo_lightning.models.pooling import MaxPool
 
 LEAK = 0.1
 T = TypeVar("T")
@@ -32,7 +33,7 @@ class ConvBlock(nn.Module):
             channels, row.filters, row.kernel, row.stride, row.kernel // 2, bias=not batch_norm
         )
         self.norm: nn.Module = nn.BatchNorm2d(row.filters) if batch_norm else nn.Identity()
-        self.pool = nn.MaxPool2d(2, ceil_mode=True) if row.pool else nn.Identity()
+        self.pool = MaxPool() if row.pool else nn.Identity()
         nn.init.kaiming_normal_(self.conv.weight)
         if self.conv.bias is not None:
             nn.init.zeros_(self.conv.bias)

@@ -151,7 +151,8 @@ class Training:
         score, has_test = self.checkpoints.best, "test" in loaders.data.splits
         if has_test or score is None:
             loaders.test_split = "test" if has_test else "train"
-            module.network.load_state_dict(weights_of(read_checkpoint(self.folder.best)))
+            best = read_checkpoint(self.folder.best, lazy=False)  # into memory that training freed
+            module.network.load_state_dict(weights_of(best))
             self.trainer.test(module, loaders, verbose=False)
             score = module.score
         return score
