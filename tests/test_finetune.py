@@ -111,3 +111,11 @@ def test_a_shorter_trunk_starts_from_a_longer_one_only(command, refusal, run, ca
     command("train", *run, "model.trunk.drop_stages=1", "hydra.run.dir=short")
     assert "left out: head." in capsys.readouterr().out
     assert "'drop_stages': 1" in refusal("train", *run, "init_from=short")
+
+
+@pytest.mark.parametrize("kind", ["onnx", "openvino"])
+def test_int8_stays_close_through_layer_norms(command, run, tmp_path, kind):
+    command("train", *run, "hydra.run.dir=run")
+    settings = f"format={kind}", "precision=int8", "hydra.run.dir=out"
+    command("export", "checkpoint=run", *DATA, *settings)
+    assert 0 < results(tmp_path / "out")["largest_difference"] < 0.05

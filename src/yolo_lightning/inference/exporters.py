@@ -62,10 +62,13 @@ def write_openvino(network: Yolo, folder: Path, precision: str, images: Calibrat
         if precision == "int8":
             nncf = require("nncf")
             nncf.set_log_level(logging.ERROR)
+            # Around layer norms, a few channels are so large that 8 bits lose the rest.
+            normed = any(isinstance(each, torch.nn.LayerNorm) for each in network.modules())
             model = nncf.quantize(
                 model,
                 nncf.Dataset(images),
                 preset=nncf.QuantizationPreset.MIXED,  # leaky ReLU's outputs are lopsided
+                model_type=nncf.ModelType.TRANSFORMER if normed else None,
                 subset_size=len(images),
                 ignored_scope=nncf.IgnoredScope(names=_after_last_layer(model), validate=False),
             )
@@ -94,12 +97,14 @@ def _quantise_onnx(path: Path, images: Calibration) -> None:
     # In 8 bits, the last layer's outputs would place boxes on a coarse lattice.
     nodes = require("onnx").load(path).graph.node
     last = [node for node in nodes if node.op_type in ("Conv", "Gemm")][-1]
+    # Depthwise layers read channels of very unlike sizes, which cannot share one scale.
+    grouped = [n.name for n in nodes if any(a.name == "group" and a.i > 1 for a in n.attribute)]
     quantization.quantize_static(
         path,
         path,
         Reader(),
         op_types_to_quantize=["Conv", "Gemm"],
-        nodes_to_exclude=[last.name] if last.op_type == "Conv" else [],
+        nodes_to_exclude=grouped + [last.name] * (last.op_type == "Conv"),
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
         extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm"]},
