@@ -16,7 +16,7 @@ import plain
 from measure import Cost, best_time, command, python, show
 
 from yolo_lightning import Detector
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder
 
 SMALL, LARGE = 20, 600  # images or frames
 

@@ -20,11 +20,11 @@ import numpy as np
 import torch
 
 from yolo_lightning.data.augment import A, Augmentation
-from yolo_lightning.data.batches import Batches, Order
+from yolo_lightning.data.batches import BatchDataset, BatchPlan
 from yolo_lightning.data.devkit import Devkit
 from yolo_lightning.data.samples import Request, Sample
 from yolo_lightning.grid import encode
-from yolo_lightning.hardware import keep_freed_memory
+from yolo_lightning.system.hardware import keep_freed_memory
 
 SIDE, BATCH = 448, 16
 PLAIN = A.Compose(
@@ -40,7 +40,7 @@ PLAIN = A.Compose(
 )
 
 
-def plain_batch(samples: list[Sample], order: Order) -> object:
+def plain_batch(samples: list[Sample], order: BatchPlan) -> object:
     images, targets = [], []
     for sample in (samples[index] for index in order.indices):
         image = cv2.cvtColor(cv2.imread(str(sample.path)), cv2.COLOR_BGR2RGB)
@@ -58,12 +58,12 @@ def resized(sample: Sample, size: tuple[int, int], folder: Path) -> Sample:
     return Sample(sample.name, size, objects, path, hashlib.sha256(path.read_bytes()).digest())
 
 
-def speeds(make: Callable[[Order], object], count: int) -> tuple[float, float]:
+def speeds(make: Callable[[BatchPlan], object], count: int) -> tuple[float, float]:
     passes = []
     for epoch in range(3):
         began = time.perf_counter()
         for start in range(0, count, BATCH):
-            make(Order(list(range(start, start + BATCH)), (0, epoch)))
+            make(BatchPlan(list(range(start, start + BATCH)), (0, epoch)))
         passes.append(count / (time.perf_counter() - began))
     return passes[0], max(passes[1:])
 
@@ -83,7 +83,7 @@ def main(devkit: Path) -> None:
         keep_freed_memory()
         for name, samples in sets.items():
             target = partial(encode, grid_size=7)
-            batches = Batches(samples, SIDE, target, Augmentation(), folder / "scratch")
+            batches = BatchDataset(samples, SIDE, target, Augmentation(), folder / "scratch")
             first, later = speeds(batches.__getitem__, len(samples))
             print(
                 f"{name:<14} first epoch {first:5.0f} images/s, later {later:5.0f}  "

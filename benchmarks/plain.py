@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from yolo_lightning.loss import PaperLoss
+from yolo_lightning.losses.paper import PaperLoss
 from yolo_lightning.models.checkpoint import load_network
 from yolo_lightning.models.layers import LEAK, ConvBlock
 from yolo_lightning.models.network import Yolo

@@ -13,8 +13,8 @@ from torchmetrics.detection import MeanAveragePrecision
 
 from yolo_lightning.data.devkit import Devkit
 from yolo_lightning.data.results import read_results
-from yolo_lightning.evaluation.scored import ScoredSplit
 from yolo_lightning.metrics.scoring import Scoring
+from yolo_lightning.workflows.scored_split import ScoredSplit
 
 
 def main(devkit: Path, results: Path) -> None:

@@ -14,7 +14,7 @@ import torch
 from measure import Cost, best_time, command, python, show
 
 from yolo_lightning.models.checkpoint import read_checkpoint, write_checkpoint
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder
 
 PLAIN = Path(__file__).with_name("plain.py")
 # Our batch size, the steps that are counted, and the plain loop's batch sizes.

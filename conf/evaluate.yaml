@@ -12,3 +12,4 @@ rescore_weight: 1.0
 worst_images: 12
 device: null
 precision: null
+trust_code: false

@@ -4,3 +4,4 @@ checkpoint: ???
 format: onnx
 precision: fp32
 calibration_images: 300
+trust_code: false

@@ -9,3 +9,4 @@ live: false
 show: null
 device: null
 precision: null
+trust_code: false

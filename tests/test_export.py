@@ -5,7 +5,7 @@ import pytest
 from helpers import TINY, results, write_voc_folder
 
 from yolo_lightning import Detector
-from yolo_lightning.evaluation import export
+from yolo_lightning.workflows import export
 
 DATA = "data.train_images=16", "data.val_images=7", "data.test_images=9"
 

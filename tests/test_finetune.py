@@ -9,7 +9,7 @@ from helpers import assert_same_weights, results, signal_at, weights
 
 from yolo_lightning import Detector
 from yolo_lightning.models.network import Yolo
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training import feature_cache
 
 DATA = "data.train_images=16", "data.val_images=7", "data.test_images=9"

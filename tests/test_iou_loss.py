@@ -7,7 +7,7 @@ from torchvision.ops import generalized_box_iou
 
 from yolo_lightning.boxes import generalised_iou
 from yolo_lightning.grid import bound, encode, split_prediction
-from yolo_lightning.iou_loss import IouLoss
+from yolo_lightning.losses.iou import IouLoss
 
 
 def test_generalised_iou_is_torchvisions():

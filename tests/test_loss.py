@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from yolo_lightning.grid import encode, split_prediction
-from yolo_lightning.loss import PaperLoss
+from yolo_lightning.losses.paper import PaperLoss
 
 
 def slow_iou(a, b):

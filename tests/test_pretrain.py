@@ -7,7 +7,7 @@ from helpers import TINY, TRUNK, assert_same_weights, results, signal_at, weight
 from PIL import Image
 
 from yolo_lightning.data.class_folders import ClassFolders
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training.pretraining import ClassifierModule
 
 COLOURS = ["black", "blue", "green", "red", "train", "white", "yellow"]

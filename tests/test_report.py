@@ -4,7 +4,7 @@ import json
 import pytest
 from helpers import write
 
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder
 
 
 def fake_run(path, val, test=0.5, status="finished", seed=0, choice="yolo", **loss):

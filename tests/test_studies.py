@@ -13,7 +13,7 @@ from helpers import TINY, TRUNK, finish, results, write, write_voc_folder
 from omegaconf import OmegaConf
 
 from yolo_lightning.cli.entry import CONF
-from yolo_lightning.run_folder import flatten
+from yolo_lightning.system.run_folder import flatten
 
 STUDIES = Path(__file__).parents[1] / "experiments"
 SMALL = "data.image_size=64", "model.grid_size=4", "trainer.max_epochs=1", "seed=0"

@@ -14,9 +14,10 @@ from helpers import (
 )
 from hydra import compose, initialize_config_dir
 
-from yolo_lightning.cli.config import build, resolve
+from yolo_lightning.cli.config import resolve
 from yolo_lightning.cli.entry import CONF
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.components import build
+from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training.module import YoloModule
 
 CHOICES = [

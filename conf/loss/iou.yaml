@@ -1,6 +1,6 @@
 # @package _global_
 loss:
-  _target_: yolo_lightning.iou_loss.IouLoss
+  _target_: yolo_lightning.losses.iou.IouLoss
   lambda_coord: 4.0
   lambda_noobj: 1.0
 

@@ -1,20 +1,21 @@
 """Describe a data set and its problems."""
 
+from typing import Any
+
 from omegaconf import DictConfig
 
-from yolo_lightning.cli.config import build
 from yolo_lightning.cli.entry import new_run, run_command
 
 
-def check_data(composed: DictConfig) -> None:
+def task(composed: DictConfig) -> dict[str, Any]:
     with new_run(composed) as (config, folder):
-        from yolo_lightning.evaluation import data_check
+        from yolo_lightning.workflows.data_check import check_data
 
-        data_check.check_data(build(config, "data").load(), build(config, "augment"), folder)
+        return check_data(config, folder)
 
 
 def main() -> None:
-    run_command("check_data", check_data)
+    run_command("check_data", task)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The failures that are reported as one message instead of a traceback."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from pydantic import ValidationError
@@ -9,6 +9,19 @@ from pydantic import ValidationError
 
 class UserError(Exception):
     """Something the user can put right. The message names the file or key at fault."""
+
+
+class UntrustedCodeError(UserError):
+    """A checkpoint or run folder names code that the user has not allowed it to import."""
+
+    def __init__(self, source: object, names: Iterable[str] = ()) -> None:
+        listed = ", ".join(sorted(names))
+        super().__init__(
+            f"{source} needs code from outside yolo_lightning: {listed}. If you trust it, add "
+            "trust_code=true (from Python, trust_code=True)."
+            if listed
+            else source  # as when it is unpickled
+        )
 
 
 class DivergedError(UserError):

@@ -1,24 +1,21 @@
 """Write a model as slim weights, ONNX or OpenVINO, and check it against its source."""
 
+from typing import Any
+
 from omegaconf import DictConfig
 
-from yolo_lightning.cli.config import build
 from yolo_lightning.cli.entry import new_run, run_command
-from yolo_lightning.errors import naming_settings
 
 
-def export(composed: DictConfig) -> None:
+def task(composed: DictConfig) -> dict[str, Any]:
     with new_run(composed) as (config, folder):
-        from yolo_lightning.evaluation.export import Export
+        from yolo_lightning.workflows.export import export
 
-        parts = {group: build(config, group) for group in ("data", "metric")}
-        with naming_settings():
-            job = Export(**config | parts)
-        job.run(folder)
+        return export(config, folder)
 
 
 def main() -> None:
-    run_command("export", export)
+    run_command("export", task)
 
 
 if __name__ == "__main__":

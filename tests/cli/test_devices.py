@@ -9,8 +9,8 @@ from helpers import TINY, assert_same_weights, finish, results, start, wait_for
 
 from yolo_lightning.cli import layout
 from yolo_lightning.cli.layout import Layout
-from yolo_lightning.launcher import Launcher
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.launcher import Launcher
+from yolo_lightning.system.run_folder import RunFolder
 
 # A batch of 7, and splits of 1 and 9 images, divide evenly among nobody.
 EXACT = [*TINY, "model.batch_norm=false", "model.dropout=0", "data.batch_size=7"]

@@ -16,7 +16,7 @@ from helpers import TINY, assert_same_weights, finish, results, signal_at, start
 from tqdm import tqdm
 
 from yolo_lightning import train
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training import checkpoints
 from yolo_lightning.training.module import YoloModule
 
@@ -119,7 +119,9 @@ def test_sigterm_to_every_process_mid_epoch(command, tmp_path):
     assert_same_weights(tmp_path / "whole", tmp_path / "broken")
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.skipif(
+    not Path("/dev/full").exists(), reason="needs a device that is always full"
+)
 def test_a_full_disk_is_an_error_and_the_run_goes_on_later(command, refusal, monkeypatch, tmp_path):
     def fill_disk(self, batch, batch_idx):
         if self.global_step == 5:

@@ -9,7 +9,7 @@ from helpers import TINY, assert_same_weights, finish, results, start, wait_for
 from yolo_lightning.cli.entry import quote_path
 from yolo_lightning.cli.sweep import job_name
 from yolo_lightning.data.shapes import Shapes
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder
 
 GRID = ["loss.lambda_coord=1,5", "loss.lambda_noobj=0.1,0.5"]
 NAMES = [f"lambda_coord-{a}_lambda_noobj-{b}" for a in (1, 5) for b in (0.1, 0.5)]

@@ -7,7 +7,13 @@ import torch
 from torch.utils.data import DataLoader
 
 from yolo_lightning.data.augment import Augmentation
-from yolo_lightning.data.batches import Batches, Order, Share, TrainingOrders, scoring_orders
+from yolo_lightning.data.batches import (
+    BatchDataset,
+    BatchPlan,
+    Share,
+    TrainingSampler,
+    scoring_orders,
+)
 from yolo_lightning.data.shapes import Shapes
 from yolo_lightning.grid import encode
 
@@ -16,10 +22,10 @@ DATA = Shapes(train_images=8, val_images=8, test_images=8).load()
 
 def epoch(number, workers=0, seed=0):
     """One picture eight times over, so that any difference is the augmentation's."""
-    batches = Batches(
+    batches = BatchDataset(
         DATA.splits["train"][:1] * 8, 32, partial(encode, grid_size=3), Augmentation()
     )
-    orders = TrainingOrders(8, 2, Share(), seed)
+    orders = TrainingSampler(8, 2, Share(), seed)
     orders.set_epoch(number)
     loader = DataLoader(batches, batch_size=None, sampler=orders, num_workers=workers)
     return torch.cat([batch.images for batch in loader])
@@ -85,16 +91,16 @@ def test_albumentations_does_not_ask_for_updates():
 
 def test_a_shared_cell_keeps_a_random_object():
     sample = next(each for each in DATA.splits["train"] if len(set(each.objects.labels)) > 1)
-    batches = Batches([sample], 32, partial(encode, grid_size=1), Augmentation(jitter=0))
-    kept = {batches[Order([0], (0, n))].targets[0, 0, 0, 5].item() for n in range(20)}
+    batches = BatchDataset([sample], 32, partial(encode, grid_size=1), Augmentation(jitter=0))
+    kept = {batches[BatchPlan([0], (0, n))].targets[0, 0, 0, 5].item() for n in range(20)}
     assert kept == set(sample.objects.labels)
 
 
 @pytest.mark.parametrize(("world_size", "accumulate"), [(2, 1), (3, 1), (1, 4), (2, 2)])
 def test_processes_and_parts_divide_the_same_global_batch(world_size, accumulate):
-    whole = list(TrainingOrders(23, 7, Share(), 0))
+    whole = list(TrainingSampler(23, 7, Share(), 0))
     shares = [Share(rank, world_size, accumulate) for rank in range(world_size)]
-    ranks = [list(TrainingOrders(23, 7, share, 0)) for share in shares]
+    ranks = [list(TrainingSampler(23, 7, share, 0)) for share in shares]
     for step, order in enumerate(whole):
         parts = [part for rank in ranks for part in rank[step * accumulate :][:accumulate]]
         assert sorted(index for part in parts for index in part.indices) == sorted(order.indices)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from helpers import detections, objects
 
-from yolo_lightning.evaluation.rescoring import rescore
 from yolo_lightning.metrics.coco import coco_ap
 from yolo_lightning.metrics.error_types import TYPES, VOC_SIMILAR, error_shares, similarity
 from yolo_lightning.metrics.operating_point import best_f1, confusions
+from yolo_lightning.metrics.rescoring import rescore
 from yolo_lightning.metrics.voc import VocMeanAveragePrecision
 
 CLASSES = "bird", "cat", "aeroplane", "sofa"

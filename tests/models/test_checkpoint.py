@@ -44,7 +44,7 @@ def test_a_truncated_checkpoint_is_named(path, share):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ({"format_version": 2}, "has format 2, and this release reads up to 1"),
+        ({"format_version": 3}, "has format 3, and this release reads up to 2"),
         ({"state_dict": {}}, "not a yolo_lightning checkpoint"),
         ({"format_version": 1, "architecture": Path()}, "not a checkpoint"),  # needs unpickling
         ({"format_version": 1}, "do not agree"),
@@ -56,7 +56,9 @@ def test_other_files_are_refused(path, content, message):
         load_network(path)
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.skipif(
+    not Path("/dev/full").exists(), reason="needs a device that is always full"
+)
 def test_a_full_disk_leaves_the_previous_file_whole(path):
     before = path.read_bytes()
     path.with_name(".best.ckpt.partial").symlink_to("/dev/full")

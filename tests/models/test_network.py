@@ -5,7 +5,7 @@ from helpers import tiny_architecture
 
 from yolo_lightning.errors import UserError
 from yolo_lightning.grid import encode
-from yolo_lightning.loss import PaperLoss
+from yolo_lightning.losses.paper import PaperLoss
 from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.heads.convolutional import Cells
 from yolo_lightning.models.layers import Conv, ConvBlock
@@ -74,9 +74,9 @@ def test_pooling_before_the_activation_changes_nothing():
 
 
 @pytest.mark.parametrize(
-    "trunk", [{"name": "os.path"}, {"name": "timm", "model": "hf-hub:someone/something"}]
+    "trunk", [{"name": "nothing"}, {"name": "timm", "model": "hf-hub:someone/something"}]
 )
-def test_a_stored_name_cannot_point_outside_the_package(trunk):
+def test_a_plain_name_cannot_point_outside_the_package(trunk):
     with pytest.raises(UserError, match="has no"):
         Yolo(tiny_architecture(trunk=trunk))
 

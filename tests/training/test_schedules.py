@@ -1,8 +1,9 @@
 import pytest
 from hydra import compose, initialize_config_dir
 
-from yolo_lightning.cli.config import build, resolve
+from yolo_lightning.cli.config import resolve
 from yolo_lightning.cli.entry import CONF
+from yolo_lightning.system.components import build
 
 
 def schedule(name):

@@ -21,7 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from yolo_lightning.cli.config import PATH_KEYS, Config, resolve
 from yolo_lightning.errors import Stopped, UserError
-from yolo_lightning.run_folder import RunFolder, flatten
+from yolo_lightning.system.run_folder import RunFolder, flatten
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"

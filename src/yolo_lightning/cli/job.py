@@ -18,12 +18,12 @@ from yolo_lightning.cli.control import Control
 from yolo_lightning.cli.entry import hydra_folder, remove_if_empty
 from yolo_lightning.cli.layout import Layout
 from yolo_lightning.cli.rank import Task, run_rank
-from yolo_lightning.cli.resuming import CIRCUMSTANCES, continued_config, find_run
+from yolo_lightning.cli.resuming import CHANGEABLE, continued_config, find_run
 from yolo_lightning.cli.supervisor import supervise
 from yolo_lightning.errors import DivergedError, Stopped, UserError
-from yolo_lightning.launcher import Launcher
 from yolo_lightning.reporting.terminal import print_score
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.launcher import Launcher
+from yolo_lightning.system.run_folder import RunFolder
 
 
 def run_job(composed: DictConfig) -> float | None:
@@ -55,7 +55,7 @@ def _single_run(config: Config, folder: RunFolder) -> float | None:
         remove_if_empty(folder)
         folder = find_run(Path(resume))
         keys = config["invocation"]["keys"]
-        config = continued_config(folder, config, keys, (*CIRCUMSTANCES, "trainer.max_epochs"))
+        config = continued_config(folder, config, keys, (*CHANGEABLE, "trainer.max_epochs"))
 
     launcher, layout = Launcher.detect(), Layout.of(config)
     leader = launcher.rank == 0 if launcher else layout.node_rank == 0
@@ -93,7 +93,7 @@ def _sweep_job(config: Config, folder: RunFolder) -> float | None:
         new = not folder.config.exists()
         if not new:
             # data.root may well be what is swept, so here another root is another run.
-            changeable = [key for key in CIRCUMSTANCES if key != "data.root"]
+            changeable = [key for key in CHANGEABLE if key != "data.root"]
             config = continued_config(folder, config, None, changeable)
         if folder.read_results():
             print(f"{label}already done", flush=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from yolo_lightning.cli.config import Config
 from yolo_lightning.errors import UserError
-from yolo_lightning.launcher import usable_cores
+from yolo_lightning.system.launcher import usable_cores
 
 
 @dataclass(frozen=True)

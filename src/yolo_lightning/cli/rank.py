@@ -13,7 +13,6 @@ from pathlib import Path
 import psutil
 from pydantic import BaseModel, NonNegativeInt
 
-from yolo_lightning.cli.config import Config, build
 from yolo_lightning.cli.control import Control
 from yolo_lightning.errors import (
     DivergedError,
@@ -22,7 +21,8 @@ from yolo_lightning.errors import (
     naming_settings,
     stop_on_signals,
 )
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.components import Config, build
+from yolo_lightning.system.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def run_rank(task: Task) -> None:
     stop_on_signals()
     import torch
 
-    from yolo_lightning.hardware import keep_freed_memory
+    from yolo_lightning.system.hardware import keep_freed_memory
     from yolo_lightning.training.detection import Detection
     from yolo_lightning.training.pretraining import Pretraining
     from yolo_lightning.training.progress import Progress

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from yolo_lightning.cli.config import Config
 from yolo_lightning.errors import UserError
-from yolo_lightning.run_folder import RunFolder, flatten
+from yolo_lightning.system.run_folder import RunFolder, flatten
 
 # Where and how a run is carried out, as opposed to what it learns.
-CIRCUMSTANCES = (
+CHANGEABLE = (
     "data.root",
     "data.workers",
     "data.download",

@@ -23,7 +23,7 @@ Augment = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], La
 Encode = Callable[[np.ndarray, np.ndarray], np.ndarray]  # boxes and labels to a target
 
 
-class Order(NamedTuple):
+class BatchPlan(NamedTuple):
     """The request for one batch."""
 
     indices: list[int]
@@ -34,7 +34,7 @@ class Order(NamedTuple):
 class Batch:
     """Not a dataclass, so that Lightning moves it whole and never casts the targets."""
 
-    def __init__(self, order: Order, images: Tensor, targets: Tensor) -> None:
+    def __init__(self, order: BatchPlan, images: Tensor, targets: Tensor) -> None:
         self.order = order
         self.images = images  # uint8 (N, side, side, 3)
         self.targets = targets  # see grid.py
@@ -51,7 +51,7 @@ class Batch:
         return Batch(self.order, self.images.pin_memory(), self.targets.pin_memory())
 
 
-class Batches(Dataset[Batch | UserError]):
+class BatchDataset(Dataset[Batch | UserError]):
     """Fills orders. With `augment` they are for training, and without it for scoring."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Batches(Dataset[Batch | UserError]):
         self.samples, self.side, self.encode, self.augment = samples, side, encode, augment
         self.copies = ShrunkCopies(side, scratch)
 
-    def __getitem__(self, order: Order) -> Batch | UserError:
+    def __getitem__(self, order: BatchPlan) -> Batch | UserError:
         images = np.empty((len(order.indices), self.side, self.side, 3), np.uint8)
         targets = []
         for row, index in enumerate(order.indices):
@@ -104,7 +104,7 @@ class Share(NamedTuple):
         return [part.tolist() for part in mine]
 
 
-class TrainingOrders(Sampler[Order]):
+class TrainingSampler(Sampler[BatchPlan]):
     """Full batches in a new order every epoch, beginning at `start` (epoch, batches done)."""
 
     def __init__(
@@ -125,16 +125,16 @@ class TrainingOrders(Sampler[Order]):
     def __len__(self) -> int:
         return self.images // self.batch_size * self.share.accumulate
 
-    def __iter__(self) -> Iterator[Order]:
+    def __iter__(self) -> Iterator[BatchPlan]:
         seed = self.seed, self.epoch
         shuffled = np.random.default_rng(seed).permutation(self.images)
         steps = shuffled[: self.images - self.images % self.batch_size].reshape(-1, self.batch_size)
         parts = [part for step in steps for part in self.share.of(step)]
         for part in parts[self.start[1] if self.epoch == self.start[0] else 0 :]:
-            yield Order(part, seed, len(part) * self.share.parts / self.batch_size)
+            yield BatchPlan(part, seed, len(part) * self.share.parts / self.batch_size)
 
 
-def scoring_orders(images: int, batch_size: int, share: Share) -> list[Order]:
+def scoring_orders(images: int, batch_size: int, share: Share) -> list[BatchPlan]:
     """Every image exactly once. Processes get equally many orders, so some may be empty."""
     steps = np.split(np.arange(images), range(batch_size, images, batch_size))
-    return [Order(part) for step in steps for part in share.of(step)]
+    return [BatchPlan(part) for step in steps for part in share.of(step)]

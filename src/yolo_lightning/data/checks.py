@@ -18,7 +18,7 @@ from yolo_lightning.data.records import Record
 from yolo_lightning.data.samples import SPLITS, Request, Sample
 from yolo_lightning.errors import UserError
 from yolo_lightning.images import SIDEWAYS, ImageFile
-from yolo_lightning.progress import progress
+from yolo_lightning.system.progress import progress
 
 FAR_OUTSIDE = 0.1  # of the image's side
 T = TypeVar("T")

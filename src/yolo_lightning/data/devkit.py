@@ -16,7 +16,7 @@ from yolo_lightning.data.samples import DataSet, Request
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.data.text import read_lines
 from yolo_lightning.errors import UserError
-from yolo_lightning.progress import progress
+from yolo_lightning.system.progress import progress
 
 
 class Devkit(DataSource):

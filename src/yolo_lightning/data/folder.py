@@ -160,11 +160,11 @@ def _shared(a: Sequence[str], b: Sequence[str]) -> int:
 
 
 @lru_cache(maxsize=4096)
-def split_of_name(name: str, any_company: bool = True) -> str | None:
+def split_of_name(name: str, allow_other_words: bool = True) -> str | None:
     """The split that a folder or file is named for, as in `valid` or `instances_train2017`."""
     words = set(re.findall(r"[a-z]+", name.lower()))
     splits = {_SPLIT_WORDS[word] for word in words & _SPLIT_WORDS.keys()}
     if splits == {"train", "val"}:
         splits = {"train"}
-    plain = any_company or words <= _FILLER | _SPLIT_WORDS.keys()
+    plain = allow_other_words or words <= _FILLER | _SPLIT_WORDS.keys()
     return splits.pop() if len(splits) == 1 and plain else None

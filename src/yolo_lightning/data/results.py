@@ -20,7 +20,7 @@ from yolo_lightning.data.records import clean_name
 from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.data.text import MAX_TABLE_BYTES, numbers, read_json, read_lines
 from yolo_lightning.errors import UserError
-from yolo_lightning.files import write_text
+from yolo_lightning.system.files import write_text
 
 _COMP4 = re.compile(r"comp\d.*?_det_[^_]+_(.+)\.txt", re.IGNORECASE)
 

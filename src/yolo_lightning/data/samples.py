@@ -28,7 +28,8 @@ class Sample:
         return ImageFile.open(self.path).decode(at_least)
 
     @property
-    def mark(self) -> str:
+    def fingerprint(self) -> str:
+        """What a model or a run knows the image by, wherever it is and whatever its name."""
         return self.digest[:8].hex()
 
     def to_learn(self) -> tuple[np.ndarray, np.ndarray]:

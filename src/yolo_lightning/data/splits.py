@@ -59,7 +59,7 @@ def _by_names(records: list[Record], folder: Folder) -> Splits:
     for record in records:
         places = [*folders_below(record.image or record.origin, folder.root)]
         places += folders_below(record.origin, folder.root)
-        votes = [split_of_name(place, any_company=False) for place in places]
+        votes = [split_of_name(place, allow_other_words=False) for place in places]
         votes.append(split_of_name(record.origin.stem) if record.id is not None else None)
         if split := next(filter(None, reversed(votes)), None):
             splits[split].append(record)
@@ -76,7 +76,7 @@ def _list_files(annotations: Annotations, folder: Folder) -> dict[str, list[Path
         )
         if path in labels or task != "main" or path.stem.lower().startswith("train_"):
             continue
-        if split := split_of_name(path.stem, any_company=False):
+        if split := split_of_name(path.stem, allow_other_words=False):
             lists[split].append(path)
     # trainval.txt joins train.txt, and gives back to val whatever val.txt lists.
     return dict(lists)

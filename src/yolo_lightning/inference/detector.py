@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import Literal, TypeVar, overload
+from typing import TypeVar, overload
 
 import numpy as np
 import torch
-from pydantic import validate_call
+from pydantic import StrictBool, validate_call
 
 from yolo_lightning.boxes import Detections, Size
 from yolo_lightning.errors import naming_settings
@@ -19,11 +19,11 @@ from yolo_lightning.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runt
 from yolo_lightning.inference.torch_runtime import TorchRuntime
 from yolo_lightning.metrics.scoring import Fraction
 from yolo_lightning.models.checkpoint import load_network
+from yolo_lightning.models.provenance import Precision
 from yolo_lightning.reporting.drawing import draw_detections
-from yolo_lightning.run_folder import model_file
+from yolo_lightning.system.run_folder import model_file
 
 T = TypeVar("T")
-Precision = Literal["fp32", "bf16", "fp16"]
 
 BATCH = 8
 _EXPORTED: dict[str, Callable[..., Runtime]] = {".onnx": OnnxRuntime, ".xml": OpenVinoRuntime}
@@ -52,19 +52,23 @@ class Detector:
         nms_iou: float | None = 0.5,
         device: str | torch.device | None = None,
         precision: Precision | None = None,
+        trust_code: bool = False,
     ) -> "Detector":
         """Open a checkpoint, a run folder, an export or one of Darknet's `.weights` files.
 
-        `nms_iou=None` switches NMS off. `device` and `precision` default to the fastest.
+        `nms_iou=None` switches NMS off. `device` defaults to the fastest, and so does `precision`
+        unless the model was scored in fp32. `trust_code` lets a checkpoint import its own parts.
         """
         with naming_settings():
-            _check_settings(min_score=min_score, nms_iou=nms_iou, precision=precision)
+            _check_settings(
+                min_score=min_score, nms_iou=nms_iou, precision=precision, trust_code=trust_code
+            )
         file, device = model_file(Path(path).expanduser()), str(device) if device else None
         exported = _EXPORTED.get(file.suffix.lower())
         runtime: Runtime = (
             exported(file, device, precision)
             if exported
-            else TorchRuntime(load_network(file), device, precision)
+            else TorchRuntime(load_network(file, trust_code=trust_code), device, precision)
         )
         return cls(runtime, min_score, nms_iou)
 
@@ -109,6 +113,9 @@ class Detector:
 
 @validate_call
 def _check_settings(
-    min_score: Fraction, nms_iou: Fraction | None, precision: Precision | None
+    min_score: Fraction,
+    nms_iou: Fraction | None,
+    precision: Precision | None,
+    trust_code: StrictBool,
 ) -> None:
     """The signature is the check."""

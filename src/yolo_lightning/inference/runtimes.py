@@ -10,7 +10,8 @@ import numpy as np
 from yolo_lightning.errors import UserError
 from yolo_lightning.inference.extras import require
 from yolo_lightning.models.architecture import Architecture
-from yolo_lightning.models.checkpoint import check_version
+from yolo_lightning.models.checkpoint import read_header
+from yolo_lightning.models.provenance import Provenance
 
 METADATA_KEY = "yolo_lightning"
 OPENVINO_TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
@@ -18,6 +19,7 @@ OPENVINO_TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
 
 class Runtime(Protocol):
     architecture: Architecture
+    provenance: Provenance
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Stretched images, uint8 (N, side, side, 3), to what `grid.decode` gives."""
@@ -39,7 +41,7 @@ class OnnxRuntime:
         except Exception as error:  # its own errors have no common base
             raise UserError(f"{path}: ONNX Runtime cannot load this: {error}") from error
         metadata = self.session.get_modelmeta().custom_metadata_map
-        self.architecture = _architecture(metadata.get(METADATA_KEY), path)
+        self.architecture, self.provenance = _header(metadata.get(METADATA_KEY), path)
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         boxes, scores = self.session.run(None, {"images": images})
@@ -54,12 +56,12 @@ class OpenVinoRuntime:
         try:
             model = core.read_model(path)
             stored = model.has_rt_info(METADATA_KEY) and model.get_rt_info(METADATA_KEY).astype(str)
-            self.architecture = _architecture(stored, path)
+            self.architecture, self.provenance = _header(stored, path)
             side = self.architecture.image_size
             model.reshape([1, side, side, 3])
             # Pinned threads fight with those that resize the next image.
             hints = {"ENABLE_CPU_PINNING": "NO"} if device in (None, "cpu") else {}
-            if precision:
+            if precision := precision or self.provenance.default_precision():
                 hints["INFERENCE_PRECISION_HINT"] = OPENVINO_TYPES[precision]
             compiled = core.compile_model(model, (device or "cpu").upper(), hints)
         except RuntimeError as error:
@@ -78,7 +80,5 @@ class OpenVinoRuntime:
         return boxes, scores
 
 
-def _architecture(stored: str | None, path: Path) -> Architecture:
-    content = json.loads(stored or "{}")
-    check_version(content, path)
-    return Architecture(**content["architecture"])
+def _header(stored: str | None, path: Path) -> tuple[Architecture, Provenance]:
+    return read_header(json.loads(stored or "{}"), path)

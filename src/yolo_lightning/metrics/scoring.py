@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
-from yolo_lightning.protocols import describe_protocol
+from yolo_lightning.metrics.protocol_names import describe_protocol
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 

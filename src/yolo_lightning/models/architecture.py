@@ -10,8 +10,8 @@ CLASSIFIER = {"name": "classifier"}  # the head of a network that is being pretr
 class Architecture(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    trunk: dict[str, Any]  # `name`, a module of `models.trunks`, and its options
-    head: dict[str, Any]  # likewise for `models.heads`
+    trunk: dict[str, Any]  # `name` and its options; see `parts.py`
+    head: dict[str, Any]  # likewise
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
     image_size: Annotated[int, Field(ge=32, le=4096)] = 448
     grid_size: Annotated[int, Field(ge=1, le=128)] = 7
@@ -23,7 +23,6 @@ class Architecture(BaseModel):
     # Of RGB values in 0-1. None takes the trunk's.
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
-    trained_on: tuple[str, ...] = ()  # marks of a few training images, to know them again
 
     @property
     def cell_outputs(self) -> int:

@@ -12,6 +12,7 @@ from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.pooling import MaxPool
 
 LEAK = 0.1
+MAX_LAYER_WEIGHTS = 10**9  # YOLO's largest has 205 million
 T = TypeVar("T")
 
 
@@ -59,6 +60,29 @@ class LocallyConnected(nn.Module):
         return nn.functional.leaky_relu(out, LEAK)
 
 
+class FullPrecision(nn.Module):
+    """Mixed into a head's last layer, which then computes in fp32 outside training.
+
+    Outputs in bf16 have 256 levels: they move box edges, and make unequal scores tie.
+    """
+
+    weight: Tensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training or not torch.is_autocast_enabled(x.device.type):
+            return super().forward(x)
+        with torch.autocast(x.device.type, enabled=False):
+            return super().forward(x.to(self.weight.dtype))
+
+
+class OutputLinear(FullPrecision, nn.Linear):
+    pass
+
+
+class OutputConv(FullPrecision, nn.Conv2d):
+    pass
+
+
 def table_named(layers: str | T, tables: dict[str, T], key: str) -> T:
     """A config names one of the tables, or spells out one of its own."""
     if isinstance(layers, str) and layers not in tables:
@@ -71,9 +95,15 @@ def convolutions(channels: int, table: Sequence[Conv], batch_norm: bool) -> list
     return [ConvBlock(n, row, batch_norm) for n, row in zip(inputs, table, strict=False)]
 
 
-def connected(inputs: int, outputs: int) -> nn.Linear:
+def connected(inputs: int, outputs: int, kind: type[nn.Linear] = nn.Linear) -> nn.Linear:
     """A fully connected layer with Darknet's initial weights."""
-    layer = nn.utils.skip_init(nn.Linear, inputs, outputs)
+    if inputs * outputs > MAX_LAYER_WEIGHTS:
+        raise UserError(
+            f"A fully connected layer would have {inputs * outputs:,} weights, and the limit is "
+            f"{MAX_LAYER_WEIGHTS:,}. Lower data.image_size or model.grid_size, "
+            "or choose model=convolutional."
+        )
+    layer = nn.utils.skip_init(kind, inputs, outputs)
     bound = (2 / inputs) ** 0.5
     nn.init.uniform_(layer.weight, -bound, bound)
     nn.init.zeros_(layer.bias)
@@ -81,7 +111,7 @@ def connected(inputs: int, outputs: int) -> nn.Linear:
 
 
 @torch.no_grad()
-def calm(output: nn.Linear | nn.Conv2d, architecture: Architecture) -> None:
+def initialise_output(output: nn.Linear | nn.Conv2d, architecture: Architecture) -> None:
     """Make a last layer begin by predicting, in every cell, a centred box and no object.
 
     Random linear outputs make a first loss so large that the paper's rate diverges.

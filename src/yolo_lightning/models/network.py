@@ -1,9 +1,7 @@
 """The detector's network: a trunk and a head, built from an `Architecture`."""
 
-import importlib
-import pkgutil
+import inspect
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -11,8 +9,13 @@ from torch import Tensor, nn
 
 from yolo_lightning.errors import UserError
 from yolo_lightning.grid import Prediction, bound, split_prediction
-from yolo_lightning.models import heads, trunks
 from yolo_lightning.models.architecture import Architecture
+from yolo_lightning.models.parts import Kind, find_builder
+from yolo_lightning.models.provenance import Provenance
+from yolo_lightning.models.trunks import Trunk
+
+# With a fully connected head, whose weights grow with the square of the input's side.
+MAX_CONNECTED_SIDE = 2048
 
 
 class Yolo(nn.Module):
@@ -24,14 +27,20 @@ class Yolo(nn.Module):
     def __init__(self, architecture: Architecture, pretrained: bool = False) -> None:
         super().__init__()
         side = architecture.image_size
-        self.trunk = _build(trunks, architecture.trunk, architecture, pretrained)
+        if architecture.head.get("name") == "connected" and side > MAX_CONNECTED_SIDE:
+            raise UserError(
+                f"data.image_size: the fully connected head takes up to {MAX_CONNECTED_SIDE} px, "
+                f"not {side}. model=convolutional takes larger images."
+            )
+        trunk = _build("trunk", architecture, pretrained)
+        self.trunk = trunk if isinstance(trunk, Trunk) else Trunk(trunk)
         with torch.no_grad():
             self.feature_shape = tuple(self.trunk.eval()(torch.zeros(1, 3, side, side)).shape[1:])
-        self.head = _build(heads, architecture.head, architecture, self.feature_shape)
+        self.head = _build("head", architecture, self.feature_shape)
 
-        self.architecture = architecture
+        self.architecture, self.provenance = architecture, Provenance()
         self.set_normalisation(architecture.mean, architecture.std)
-        self.frozen: list[nn.Module] = []
+        self.frozen: list[str] = []  # by name, because synchronising batch norms replaces them
         self.train()
 
     def set_normalisation(self, mean: Sequence[float] | None, std: Sequence[float] | None) -> None:
@@ -55,26 +64,27 @@ class Yolo(nn.Module):
 
     def freeze_trunk(self, share: float) -> None:
         """Fix that share of the trunk's layers, from the input on, and their norms' statistics."""
-        layers = list(self.trunk.modules())
+        names, layers = zip(*self.trunk.named_modules(), strict=True)
         weighted = [n for n, each in enumerate(layers) if isinstance(each, nn.Conv2d | nn.Linear)]
-        self.frozen = layers[: [*weighted, len(layers)][round(share * len(weighted))]]
-        for layer in self.frozen:
+        count = [*weighted, len(layers)][round(share * len(weighted))]
+        self.frozen = list(names[:count])
+        for layer in layers[:count]:
             for parameter in layer.parameters(recurse=False):
                 parameter.requires_grad_(False)
         self.train(self.training)
 
     def train(self, mode: bool = True) -> "Yolo":
         super().train(mode)
-        for layer in self.frozen:
-            layer.training = False
+        for name in self.frozen:
+            self.trunk.get_submodule(name).training = False
         return self
 
 
-def _build(package: ModuleType, part: dict[str, Any], *arguments: Any) -> Any:
-    """Call `build` in the module that `part` names. A name is never an import path."""
-    options = dict(part)
-    name = options.pop("name", None)
-    known = sorted(module.name for module in pkgutil.iter_modules(package.__path__))
-    if name not in known:
-        raise UserError(f"{package.__name__} has no {name!r}, only {', '.join(known)}.")
-    return importlib.import_module(f"{package.__name__}.{name}").build(*arguments, **options)
+def _build(kind: Kind, architecture: Architecture, argument: Any) -> Any:
+    options = dict(getattr(architecture, kind))
+    build, name = find_builder(kind, options), options.pop("name")
+    try:
+        inspect.signature(build).bind(architecture, argument, **options)
+    except TypeError as error:
+        raise UserError(f"model.{kind}: cannot call {name}: {error}.") from error
+    return build(architecture, argument, **options)

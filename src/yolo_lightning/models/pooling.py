@@ -10,11 +10,13 @@ _WINDOW = [2, 2], [2, 2], [0, 0], [1, 1], True  # kernel, stride, padding, dilat
 
 class MaxPool(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        return _Pool.apply(x) if self.training else torch.max_pool2d(x, *_WINDOW)
+        # On other devices the backward kernel may read the input: Apple's finds the maxima again.
+        lean = self.training and x.device.type == "cpu"
+        return _Pool.apply(x) if lean else torch.max_pool2d(x, *_WINDOW)
 
 
 class _Pool(torch.autograd.Function):
-    """torch's own kernels. The backward one takes the input only for its shape and layout."""
+    """torch's own CPU kernels. The backward one takes the input only for its shape and layout."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:

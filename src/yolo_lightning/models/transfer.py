@@ -24,6 +24,7 @@ def transfer(source: Yolo, network: Yolo) -> str:
             "it has no batch norm, and new norms would undo it. Add model.batch_norm=false."
         )
     network.set_normalisation(theirs.mean, theirs.std)
+    network.provenance = source.provenance
 
     outputs = ("classes", "grid_size", "boxes_per_cell", "bounded")
     same_output = all(getattr(theirs, key) == getattr(ours, key) for key in outputs)

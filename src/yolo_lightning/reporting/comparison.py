@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from yolo_lightning.errors import UserError
-from yolo_lightning.protocols import describe_protocol
-from yolo_lightning.run_folder import RunFolder, flatten
+from yolo_lightning.metrics.protocol_names import describe_protocol
+from yolo_lightning.system.run_folder import RunFolder, flatten
 
 _NOT_SETTINGS = ("seed", "resume", "logger.", "invocation.", "data.workers", "data.download")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from yolo_lightning.reporting.figures import figure
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder
 
 
 def series(rows: Sequence[dict[str, str]], column: str) -> tuple[list[int], list[float]]:

@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from yolo_lightning.files import replacing
+from yolo_lightning.system.files import replacing
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a `$` in a name is a dollar sign

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from yolo_lightning.protocols import describe_protocol
+from yolo_lightning.metrics.protocol_names import describe_protocol
 
 
 def cell(value: Any) -> str:

@@ -13,7 +13,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from yolo_lightning.errors import DivergedError, Stopped, stop_on_signals
 from yolo_lightning.models.checkpoint import read_checkpoint, snapshot, write_checkpoint
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training.learner import Learner
 
 MAX_UNSAVED_SECONDS = 600  # within a long epoch

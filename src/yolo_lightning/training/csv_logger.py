@@ -8,8 +8,8 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 
 from yolo_lightning.errors import UserError
-from yolo_lightning.files import write_text
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.files import write_text
+from yolo_lightning.system.run_folder import RunFolder
 
 
 class CsvLogger(Logger):

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from yolo_lightning.boxes import Size
 from yolo_lightning.errors import UserError
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training.module import YoloModule
 
 SHOWN_BOXES = 20  # the best of an image; the dashboard has a slider for their scores

@@ -15,22 +15,22 @@ from torch.utils.data import DataLoader, Sampler
 from yolo_lightning.data.batches import (
     Augment,
     Batch,
-    Batches,
-    Order,
+    BatchDataset,
+    BatchPlan,
     Share,
-    TrainingOrders,
+    TrainingSampler,
     scoring_orders,
 )
 from yolo_lightning.data.samples import DataSet
 from yolo_lightning.errors import UserError
-from yolo_lightning.hardware import loader_workers
 from yolo_lightning.metrics.scoring import SMALL_SPLIT
 from yolo_lightning.models.network import Yolo
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.hardware import loader_workers
+from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training.feature_cache import FeatureCache
 from yolo_lightning.training.recipe import Recipe
 
-Orders = Sampler[Order] | Sequence[Order]
+Orders = Sampler[BatchPlan] | Sequence[BatchPlan]
 
 
 class YoloData(LightningDataModule):
@@ -49,7 +49,7 @@ class YoloData(LightningDataModule):
     def train_dataloader(self) -> DataLoader[Any]:
         assert self.trainer is not None
         recipe, images = self.recipe, len(self.data.splits["train"])
-        orders = TrainingOrders(images, self.batch_size, self._share(), recipe.seed, self.start)
+        orders = TrainingSampler(images, self.batch_size, self._share(), recipe.seed, self.start)
         batches = self.batches("train", recipe.augment)
         if self.cached_views:
             return self._cached_loader(batches, orders, self.cached_views, fp32=False)
@@ -64,10 +64,10 @@ class YoloData(LightningDataModule):
     def test_dataloader(self) -> DataLoader[Any]:
         return self._loader(self.batches(self.test_split), self._scoring_orders(self.test_split))
 
-    def batches(self, split: str, augment: Augment | None = None) -> Batches:
+    def batches(self, split: str, augment: Augment | None = None) -> BatchDataset:
         architecture = self.network.architecture
         side, encode = architecture.image_size, self.recipe.encoder(architecture)
-        return Batches(self.data.splits[split], side, encode, augment, self.folder.scratch)
+        return BatchDataset(self.data.splits[split], side, encode, augment, self.folder.scratch)
 
     def scored_in_fp32(self, split: str) -> bool:
         return len(self.data.splits[split]) <= SMALL_SPLIT
@@ -82,11 +82,11 @@ class YoloData(LightningDataModule):
         trainer = self.trainer
         return Share(trainer.global_rank, trainer.world_size, trainer.accumulate_grad_batches)
 
-    def _scoring_orders(self, split: str) -> list[Order]:
+    def _scoring_orders(self, split: str) -> list[BatchPlan]:
         return scoring_orders(len(self.data.splits[split]), self.batch_size, self._share())
 
     def _cached_loader(
-        self, batches: Batches, orders: Orders, views: int, fp32: bool
+        self, batches: BatchDataset, orders: Orders, views: int, fp32: bool
     ) -> DataLoader[Any]:
         compute = partial(self._features, fp32=fp32)
         cache = FeatureCache(batches, views, compute, self.network.feature_shape, self.folder.path)
@@ -98,7 +98,7 @@ class YoloData(LightningDataModule):
         with nullcontext() if fp32 else self.trainer.precision_plugin.forward_context():
             return self.network.features(images.to(self.trainer.strategy.root_device))
 
-    def _loader(self, batches: Batches, orders: Orders) -> DataLoader[Any]:
+    def _loader(self, batches: BatchDataset, orders: Orders) -> DataLoader[Any]:
         assert self.trainer is not None
         device = self.trainer.strategy.root_device
         asked = self.recipe.data.workers

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from yolo_lightning.data.batches import Batch, Batches, Order
+from yolo_lightning.data.batches import Batch, BatchDataset, BatchPlan
 from yolo_lightning.errors import UserError
 
 # Half the room, and unlike fp16 no feature is too large for it.
@@ -34,7 +34,7 @@ class FeatureCache(Dataset[Batch | UserError]):
 
     def __init__(
         self,
-        batches: Batches,
+        batches: BatchDataset,
         views: int,
         compute: Callable[[Tensor], Tensor],
         shape: tuple[int, ...],
@@ -60,12 +60,12 @@ class FeatureCache(Dataset[Batch | UserError]):
         self.targets = np.empty((*whole[:2], *target.shape), target.dtype)
         self.done = np.zeros(whole[:2], bool)
 
-    def __getitem__(self, order: Order) -> Batch | UserError:
+    def __getitem__(self, order: BatchPlan) -> Batch | UserError:
         seed, epoch = order.seed or (0, 0)
         view, rows = epoch % self.views, np.array(order.indices, np.int64)
         for first in np.unique(rows[~self.done[view, rows]] // GROUP * GROUP):
             group = slice(first, first + GROUP)
-            made = self.batches[Order([*range(self.done.shape[1])[group]], (seed, view))]
+            made = self.batches[BatchPlan([*range(self.done.shape[1])[group]], (seed, view))]
             if isinstance(made, UserError):
                 return made
             self.features[view, group] = self.compute(made.images).permute(0, 2, 3, 1)

@@ -18,7 +18,7 @@ from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.checkpoint import load_network
 from yolo_lightning.models.network import Yolo
 from yolo_lightning.models.transfer import transfer
-from yolo_lightning.run_folder import model_file
+from yolo_lightning.system.run_folder import model_file
 from yolo_lightning.training.dashboard import Dashboard
 from yolo_lightning.training.learner import Learner, Optimisation
 
@@ -92,7 +92,6 @@ class Recipe(ABC):
             **(self.model.model_extra or {}),
             "image_size": self.data.image_size,
             "classes": data.classes,
-            "trained_on": tuple(sorted({each.mark for each in data.splits["train"]})[:16]),
         }
 
     def initial_network(self, data: DataSet, say: Say) -> Yolo:
@@ -100,9 +99,11 @@ class Recipe(ABC):
             architecture = Architecture(**self.architecture_settings(data, say))
             network = Yolo(architecture, pretrained=self.model.pretrained and not self.init_from)
         if self.init_from:
-            source = load_network(model_file(self.init_from), trunk_will_do=True)
+            source = load_network(model_file(self.init_from), allow_trunk=True)
             try:
                 say(f"init_from {self.init_from}: {transfer(source, network)}")
             except UserError as error:
                 raise UserError(f"init_from {self.init_from}: {error}") from error
+        seen = (each.fingerprint for each in data.splits["train"])
+        network.provenance = network.provenance.also_trained_on(seen)
         return network.train()

@@ -12,12 +12,12 @@ from lightning import Trainer
 from yolo_lightning.data.samples import DataSet
 from yolo_lightning.data.statistics import describe
 from yolo_lightning.errors import DivergedError, UserError
-from yolo_lightning.files import write_json
-from yolo_lightning.hardware import best_layout
 from yolo_lightning.models.checkpoint import load_network, read_checkpoint, weights_of
 from yolo_lightning.models.network import Yolo
 from yolo_lightning.reporting.curves import plot_learning_curves
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.files import write_json
+from yolo_lightning.system.hardware import best_layout
+from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training.autosize import choose_epochs, choose_views
 from yolo_lightning.training.checkpoints import Checkpoints, saved_position
 from yolo_lightning.training.csv_logger import CsvLogger
@@ -102,7 +102,7 @@ class Training:
         if self.saved is None:
             network = self.recipe.initial_network(data, self.say)
         else:
-            network = load_network(self.folder.last, trunk_will_do=True).train()
+            network = load_network(self.folder.last, allow_trunk=True).train()
             if network.architecture.classes != data.classes:
                 raise UserError(f"The data's classes are no longer those of {self.folder.last}.")
         if self.recipe.model.freeze:

@@ -21,8 +21,8 @@ from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, Positive
 from torch.optim import Optimizer
 
 from yolo_lightning.errors import UserError, naming_settings
-from yolo_lightning.hardware import best_device, best_dtype
-from yolo_lightning.launcher import Launcher
+from yolo_lightning.system.hardware import best_device, best_dtype
+from yolo_lightning.system.launcher import Launcher
 from yolo_lightning.training.checkpoints import AtomicCheckpointIO
 
 _PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.float32: "32-true"}

@@ -16,7 +16,7 @@ from yolo_lightning.data.text import (
     read_json,
 )
 from yolo_lightning.errors import UserError
-from yolo_lightning.progress import progress
+from yolo_lightning.system.progress import progress
 
 NAME = "COCO JSON"
 _SECTIONS = ("images", "annotations", "categories")

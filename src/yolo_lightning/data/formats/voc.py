@@ -8,7 +8,7 @@ from yolo_lightning.data.problems import Problems
 from yolo_lightning.data.records import Annotations, Box, Record, clean_name
 from yolo_lightning.data.text import declared_size, flag, numbers, read_bytes
 from yolo_lightning.errors import UserError
-from yolo_lightning.progress import progress
+from yolo_lightning.system.progress import progress
 
 NAME = "VOC XML"
 CORNERS = ("xmin", "ymin", "xmax", "ymax")

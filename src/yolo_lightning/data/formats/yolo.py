@@ -10,7 +10,7 @@ from yolo_lightning.data.problems import Problems
 from yolo_lightning.data.records import Annotations, Box, Record, clean_name
 from yolo_lightning.data.text import numbers, read_bytes, read_lines
 from yolo_lightning.errors import UserError
-from yolo_lightning.progress import progress
+from yolo_lightning.system.progress import progress
 
 NAME = "YOLO text"
 MAX_YAML_BYTES = 10**6

@@ -12,9 +12,10 @@ from yolo_lightning.models.layers import (
     LEAK,
     Conv,
     LocallyConnected,
-    calm,
+    OutputLinear,
     connected,
     convolutions,
+    initialise_output,
     table_named,
 )
 
@@ -62,9 +63,9 @@ def build(
         inputs = units
 
     shape = architecture.grid_size, architecture.grid_size, architecture.cell_outputs
-    output = connected(inputs, torch.Size(shape).numel())
+    output = connected(inputs, torch.Size(shape).numel(), OutputLinear)
     if architecture.calm_start:
-        calm(output, architecture)
+        initialise_output(output, architecture)
     return nn.Sequential(
         OrderedDict(
             convolutions=nn.Sequential(*blocks),

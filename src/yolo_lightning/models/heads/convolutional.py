@@ -6,7 +6,7 @@ from pydantic import PositiveInt, validate_call
 from torch import Tensor, nn
 
 from yolo_lightning.models.architecture import Architecture
-from yolo_lightning.models.layers import Conv, calm, convolutions
+from yolo_lightning.models.layers import Conv, OutputConv, convolutions, initialise_output
 
 
 class Residual(nn.Sequential):
@@ -44,9 +44,9 @@ def build(
     k = grid // side if fits else 1
     table = [Conv(filters, 1), *[Conv(filters, 3)] * depth]
     first, *rest = convolutions(channels, table, architecture.batch_norm)
-    output = nn.Conv2d(filters, k * k * architecture.cell_outputs, 1)
+    output = OutputConv(filters, k * k * architecture.cell_outputs, 1)
     if architecture.calm_start:
-        calm(output, architecture)
+        initialise_output(output, architecture)
     return nn.Sequential(
         OrderedDict(
             dropout=nn.Dropout2d(architecture.dropout),

@@ -15,7 +15,7 @@ from yolo_lightning.errors import UserError
 from yolo_lightning.inference.detector import Detector
 from yolo_lightning.metrics.scoring import Score, Scoring, ap_by_name
 from yolo_lightning.metrics.voc import VocMeanAveragePrecision
-from yolo_lightning.progress import progress
+from yolo_lightning.system.progress import progress
 
 IMAGES_AN_UPDATE = 512  # bounds the pairs of boxes in memory
 
@@ -57,8 +57,10 @@ class ScoredSplit:
         data.problems.raise_errors()
         if split == "auto":
             split = next((name for name in ("test", "val") if name in data.splits), "all")
-            seen: Collection[str] = detector.runtime.architecture.trained_on if detector else ()
-            learnt = any(sample.mark in seen for sample in data.splits.get("train", ()))
+            seen: Collection[str] = (
+                detector.runtime.provenance.training_images() if detector else ()
+            )
+            learnt = any(sample.fingerprint in seen for sample in data.splits.get("train", ()))
             if split == "val" and data.held_out and not learnt:
                 split = "all"
         if split != "all" and split not in data.splits:

@@ -1,23 +1,26 @@
 """What `check_data` computes and writes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from yolo_lightning.data.batches import Augment, Batches
+from yolo_lightning.data.batches import Augment, BatchDataset
 from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.data.statistics import describe, lost_to_collisions
-from yolo_lightning.files import write_csv, write_json
 from yolo_lightning.reporting.drawing import class_colour, draw_boxes, save_image
 from yolo_lightning.reporting.terminal import print_table
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.components import Config, build
+from yolo_lightning.system.files import write_csv, write_json
+from yolo_lightning.system.run_folder import RunFolder
 
 GRID_SIZES = (7, 10, 14, 20, 28)
 TILE, COLUMNS, AUGMENTED_ROWS = 288, 6, 3
 
 
-def check_data(data: DataSet, augment: Augment, folder: RunFolder) -> None:
+def check_data(config: Config, folder: RunFolder) -> dict[str, Any]:
     """Writes everything first, and then fails if the data cannot be trained on."""
+    data, augment = build(config, "data").load(), build(config, "augment")
     counts = {split: _class_counts(samples, data) for split, samples in data.splits.items()}
     train = data.splits.get("train") or [each for part in data.splits.values() for each in part]
     lost = {size: lost_to_collisions(train, size) for size in GRID_SIZES}
@@ -51,6 +54,7 @@ def check_data(data: DataSet, augment: Augment, folder: RunFolder) -> None:
     )
     print(f"Problems: {len(data.problems)}, all in problems.csv. Results: {folder.path}")
     data.problems.raise_errors()
+    return folder.read_results()
 
 
 def _class_counts(samples: Sequence[Sample], data: DataSet) -> list[int]:
@@ -63,7 +67,7 @@ def _sheet(samples: Sequence[Sample], classes: Sequence[str], augment: Augment) 
     chosen = np.random.default_rng(0).permutation(len(samples))[:COLUMNS]
     rows, no_target = [], lambda boxes, labels: labels
     for row in range(1 + AUGMENTED_ROWS):
-        batches, tiles = Batches(samples, TILE, no_target, augment if row else None), []
+        batches, tiles = BatchDataset(samples, TILE, no_target, augment if row else None), []
         for index in chosen:
             image, boxes, labels = batches.labelled(index, (row,))
             captions, colours = [classes[n] for n in labels], [class_colour(n) for n in labels]

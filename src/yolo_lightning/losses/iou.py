@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from yolo_lightning.boxes import corners, generalised_iou
 from yolo_lightning.grid import Prediction
-from yolo_lightning.loss import one_hot, responsible_boxes
+from yolo_lightning.losses.paper import one_hot, responsible_boxes
 
 _TINY = 1e-7
 

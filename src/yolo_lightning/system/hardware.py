@@ -3,10 +3,12 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
-from yolo_lightning.launcher import usable_cores
+from yolo_lightning.system.launcher import usable_cores
 
 
 def best_device() -> torch.device:
@@ -23,6 +25,17 @@ def best_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
         return torch.bfloat16
     return torch.float32
+
+
+@contextmanager
+def true_fp32() -> Iterator[None]:
+    """Left alone, cuDNN computes fp32 convolutions in TF32, which has three decimal digits."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
 
 def best_layout(device: torch.device) -> torch.memory_format:

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from yolo_lightning.errors import UserError
-from yolo_lightning.files import write_text
+from yolo_lightning.system.files import write_text
 
 # What some command writes. Anything else, such as a scheduler's log, may share the folder.
 _OUTPUTS = {

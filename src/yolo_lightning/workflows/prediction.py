@@ -15,14 +15,16 @@ from pydantic import BaseModel
 from tqdm import tqdm
 
 from yolo_lightning.boxes import Detections
-from yolo_lightning.errors import Stopped, UserError
+from yolo_lightning.errors import Stopped, UserError, naming_settings
 from yolo_lightning.images import as_image
 from yolo_lightning.inference.detector import Detector
 from yolo_lightning.inference.live import Camera, Window, newest_frames
 from yolo_lightning.inference.sources import find_inputs, is_video
 from yolo_lightning.inference.video import Frame, VideoFile, VideoWriter
-from yolo_lightning.progress import progress
 from yolo_lightning.reporting.drawing import draw_detections, save_image
+from yolo_lightning.system.components import Config
+from yolo_lightning.system.progress import progress
+from yolo_lightning.system.run_folder import RunFolder
 
 
 class Options(BaseModel):
@@ -31,7 +33,17 @@ class Options(BaseModel):
     show: bool | None = None  # None: when live
 
 
-class Prediction:
+def predict(config: Config, folder: RunFolder) -> dict[str, Any]:
+    with naming_settings():
+        options = Options(**config)
+    keys = "min_score", "nms_iou", "device", "precision", "trust_code"
+    detector = Detector.load(config["checkpoint"], **{key: config[key] for key in keys})
+    predictor = Predictor(detector, folder.path, options)
+    predictor.run(str(config["source"]))
+    return {"frames": predictor.frames, "detections": predictor.boxes}
+
+
+class Predictor:
     """Writes as it goes, so that memory stays flat and an interruption leaves whole files."""
 
     def __init__(self, detector: Detector, folder: Path, options: Options) -> None:

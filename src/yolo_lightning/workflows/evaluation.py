@@ -10,21 +10,31 @@ from yolo_lightning.boxes import Detections
 from yolo_lightning.data.results import read_results, write_results
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.data.statistics import describe
-from yolo_lightning.errors import UserError
-from yolo_lightning.evaluation.rescoring import rescore
-from yolo_lightning.evaluation.scored import ScoredSplit
-from yolo_lightning.files import write_csv, write_json
+from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.grid import suppress
-from yolo_lightning.inference.detector import Detector, Precision
+from yolo_lightning.inference.detector import Detector
 from yolo_lightning.metrics.error_types import TYPES, VOC_SIMILAR, error_shares, similarity
 from yolo_lightning.metrics.operating_point import UNMATCHED, best_f1, confusions
-from yolo_lightning.metrics.scoring import SMALL_SPLIT, Scoring
+from yolo_lightning.metrics.rescoring import rescore
+from yolo_lightning.metrics.scoring import Scoring
+from yolo_lightning.models.provenance import Precision
 from yolo_lightning.reporting import evaluation_plots as plots
 from yolo_lightning.reporting.drawing import draw_against_truth, save_image
 from yolo_lightning.reporting.terminal import print_score, print_table
-from yolo_lightning.run_folder import RunFolder
+from yolo_lightning.system.components import Config, build
+from yolo_lightning.system.files import write_csv, write_json
+from yolo_lightning.system.run_folder import RunFolder
+from yolo_lightning.workflows.scored_split import ScoredSplit
 
 Percentages = Annotated[list[NonNegativeFloat], Field(min_length=len(TYPES), max_length=len(TYPES))]
+
+
+def evaluate(config: Config, folder: RunFolder) -> dict[str, Any]:
+    parts = {group: build(config, group) for group in ("data", "metric")}
+    with naming_settings():
+        job = Evaluation(**config | parts)
+    job.run(folder)
+    return folder.read_results()
 
 
 class Evaluation(BaseModel):
@@ -44,6 +54,7 @@ class Evaluation(BaseModel):
     worst_images: NonNegativeInt
     device: str | None
     precision: Precision | None
+    trust_code: bool
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -51,14 +62,12 @@ class Evaluation(BaseModel):
         return [value] if isinstance(value, str | int) else value
 
     def run(self, folder: RunFolder) -> None:
-        detector = self._detector(self.precision or "fp32")
+        detector = self._detector()
         split = ScoredSplit.open(self.data, self.split, self.classes, detector)
         for name in {name for group in self.similar or () for name in group} - {
             *split.data.classes
         }:
             raise UserError(f"similar: the data has no class {name!r}.")
-        if detector and not self.precision and len(split.samples) > SMALL_SPLIT:
-            detector = self._detector(None)
         print(*describe(split.data), sep="\n")
         other = self._read(self.rescore, split) if self.rescore else None
         found = split.detect(detector) if detector else self._read(self.detections, split)
@@ -81,7 +90,7 @@ class Evaluation(BaseModel):
         write_json(folder.results, results)
         _print(results, split.notes, folder)
 
-    def _detector(self, precision: Precision | None) -> Detector | None:
+    def _detector(self) -> Detector | None:
         if (self.checkpoint is None) == (self.detections is None):
             raise UserError("Give one of checkpoint=MODEL and detections=RESULTS.")
         if self.checkpoint is None:
@@ -91,7 +100,8 @@ class Evaluation(BaseModel):
             min_score=self.metric.min_score,
             nms_iou=self.metric.nms_iou,
             device=self.device,
-            precision=precision,
+            precision=self.precision,
+            trust_code=self.trust_code,
         )
 
     def _read(self, path: Path | None, split: ScoredSplit) -> list[Detections]:

@@ -9,16 +9,17 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.data.source import DataSource
-from yolo_lightning.errors import UserError
-from yolo_lightning.evaluation.scored import ScoredSplit, labels_by_name
-from yolo_lightning.files import write_json
+from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.images import stretch
 from yolo_lightning.inference import exporters
 from yolo_lightning.inference.detector import Detector
 from yolo_lightning.inference.extras import require
 from yolo_lightning.metrics.scoring import Scoring
 from yolo_lightning.models.checkpoint import load_network
-from yolo_lightning.run_folder import RunFolder, model_file
+from yolo_lightning.system.components import Config, build
+from yolo_lightning.system.files import write_json
+from yolo_lightning.system.run_folder import RunFolder, model_file
+from yolo_lightning.workflows.scored_split import ScoredSplit, labels_by_name
 
 # The writer, its precisions, and the modules that it needs.
 FORMATS = {
@@ -31,6 +32,14 @@ NOTABLE_LOSS = 0.015  # of mAP
 COMPARED_IMAGES, SCORED_IMAGES = 8, 1000
 
 
+def export(config: Config, folder: RunFolder) -> dict[str, Any]:
+    parts = {group: build(config, group) for group in ("data", "metric")}
+    with naming_settings():
+        job = Export(**config | parts)
+    job.run(folder)
+    return folder.read_results()
+
+
 class Export(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -40,6 +49,7 @@ class Export(BaseModel):
     format: Literal["weights", "onnx", "openvino"]
     precision: Literal["fp32", "fp16", "int8"]
     calibration_images: PositiveInt
+    trust_code: bool
 
     def run(self, folder: RunFolder) -> None:
         write, precisions, modules = FORMATS[self.format]
@@ -47,7 +57,7 @@ class Export(BaseModel):
             raise UserError(f"precision: format={self.format} has {' and '.join(precisions)}.")
         for module in modules:
             require(module)
-        network = load_network(model_file(self.checkpoint))
+        network = load_network(model_file(self.checkpoint), trust_code=self.trust_code)
         architecture, data = network.architecture, self.data.load()
         data.problems.raise_errors()
         ours = (labels_by_name(architecture.classes, data.classes) >= 0).any()
@@ -85,7 +95,7 @@ class Export(BaseModel):
     def _compare(self, path: Path, images: np.ndarray, data: DataSet) -> dict[str, Any]:
         keep = {"min_score": self.metric.min_score, "nms_iou": self.metric.nms_iou}
         source, exported = (
-            Detector.load(each, **keep, device="cpu", precision="fp32")  # type: ignore[arg-type]
+            Detector.load(each, **keep, device="cpu", precision="fp32", trust_code=self.trust_code)  # type: ignore[arg-type]
             for each in (self.checkpoint, path)
         )
         pairs = zip(source.runtime(images), exported.runtime(images), strict=True)

@@ -1,1 +1,0 @@
-"""Scoring detections against a data set, and describing a data set."""
