@@ -11,6 +11,7 @@ import numpy as np
 
 from yolo_lightning.errors import UserError
 from yolo_lightning.inference.video import Frame
+from yolo_lightning.system.names import printable
 
 
 class Camera:
@@ -77,7 +78,7 @@ class Window:
         os.environ["SDL_NO_SIGNAL_HANDLERS"] = "1"
         import pygame
 
-        self.pygame, self.title = pygame, title
+        self.pygame, self.title = pygame, printable(title)
         try:
             pygame.display.init()
         except pygame.error as error:

@@ -1,6 +1,7 @@
 """Boxes and their captions on an image."""
 
 import colorsys
+import io
 from collections.abc import Sequence
 from functools import lru_cache
 from importlib.util import find_spec
@@ -11,8 +12,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from yolo_lightning.boxes import Detections, Objects
-from yolo_lightning.errors import UserError
 from yolo_lightning.metrics.operating_point import UNMATCHED, pair_up
+from yolo_lightning.system.files import replacing
+from yolo_lightning.system.names import printable
 
 Colour = tuple[int, int, int]
 
@@ -63,11 +65,11 @@ def save_image(path: Path, image: np.ndarray) -> None:
     """In the format that the extension names."""
     kind = Image.registered_extensions()[path.suffix.lower()]
     options = {"JPEG": {"quality": 92}, "PNG": {"compress_level": 1}}.get(kind, {})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        Image.fromarray(image).save(path, kind, **options)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error}") from error
+    with replacing(path, sync=False) as file:  # waiting for the disk would slow a folder down
+        # Given a real file, Pillow writes past Python and misses a short write.
+        content = io.BytesIO()
+        Image.fromarray(image).save(content, kind, **options)
+        file.write(content.getbuffer())
 
 
 def _captions(found: Detections) -> list[str]:
@@ -76,7 +78,7 @@ def _captions(found: Detections) -> list[str]:
 
 @lru_cache(maxsize=512)
 def _tag(caption: str, colour: Colour, size: int) -> np.ndarray:
-    font, caption = _font(size), " ".join(caption.split())[:100]
+    font, caption = _font(size), printable(" ".join(caption.split()))[:100]
     tag = Image.new("RGB", (int(font.getlength(caption)) + size // 2, size * 4 // 3), colour)
     ImageDraw.Draw(tag).text((size // 4, tag.height / 2), caption, "black", font, anchor="lm")
     return np.asarray(tag)

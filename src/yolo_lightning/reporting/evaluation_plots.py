@@ -8,8 +8,10 @@ import numpy as np
 from yolo_lightning.metrics.error_types import TYPES
 from yolo_lightning.metrics.ranking import Ranking
 from yolo_lightning.reporting.figures import figure
+from yolo_lightning.system.names import printable
 
 MAX_CLASSES = 100  # more cannot be read in a figure; the CSV files have them all
+MAX_POINTS = 10_000  # of a curve
 _LINES = ("-", "--", ":", "-.")
 _TYPE_COLOURS = ("#4c9f70", "#4a7fc1", "#e8b04a", "#9b72b0", "#d1584f")
 
@@ -24,7 +26,11 @@ def precision_recall(
         for index, (_, ranking) in enumerate(shown):
             style = _LINES[index // 10 % len(_LINES)]
             marker = "." if len(ranking.hits) < 30 else None
-            axes.plot(ranking.recall, ranking.precision, linestyle=style, marker=marker)
+            count = len(ranking.hits)
+            # Closer together at the start, where a curve moves most.
+            some = np.geomspace(1, count, MAX_POINTS).round() - 1 if count > MAX_POINTS else None
+            at = np.arange(count) if some is None else np.unique(some.astype(int))
+            axes.plot(ranking.recall[at], ranking.precision[at], linestyle=style, marker=marker)
         axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.02))
         axes.set_title(f"Precision and recall at IoU {iou:g}")
         # Given apart from the lines, a name that begins with an underscore is not hidden.
@@ -70,4 +76,5 @@ def error_types(folder: Path, table: Sequence[tuple[str, np.ndarray]]) -> None:
 
 
 def _short(name: str) -> str:
+    name = printable(name)
     return name if len(name) <= 24 else name[:23] + "…"

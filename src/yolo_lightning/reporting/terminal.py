@@ -9,18 +9,19 @@ from rich.table import Table
 from rich.text import Text
 
 from yolo_lightning.metrics.protocol_names import describe_protocol
+from yolo_lightning.system.names import printable
 
 
 def cell(value: Any) -> str:
     if value is None:
         return "-"
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
+    return f"{value:.3f}" if isinstance(value, float) else printable(str(value))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     table = Table(box=box.SIMPLE_HEAD)
     for name in header:
-        table.add_column(Text(name), overflow="fold")  # as Text, brackets are not markup
+        table.add_column(Text(printable(name)), overflow="fold")  # as Text, brackets are not markup
     for row in rows:
         table.add_row(*(Text(cell(value)) for value in row))
     console = Console()

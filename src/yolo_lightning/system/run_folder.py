@@ -1,7 +1,9 @@
 """The files of a run."""
 
 import csv
+import io
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ _OUTPUTS = {
     *("detections", "detections.json", "rescored", "images", "videos"),
     *("ap.csv", "confusion.csv", "errors.csv", "problems.csv"),
 }
+_STAND_IN = "\ud800"  # cannot be in decoded text
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,9 @@ class RunFolder:
                 raise UserError(
                     f"{self.path} already holds a run ({used.name}). Choose another "
                     "hydra.run.dir, or continue a training with resume=."
+                    if self.config.exists()
+                    else f"{self.path} already holds a run, or your own {used.name}, which is a "
+                    "name that runs write to. Choose another hydra.run.dir."
                 )
 
     def write_config(self, config: dict[str, Any]) -> None:
@@ -72,9 +78,14 @@ class RunFolder:
 
     def read_metrics(self) -> list[dict[str, str]]:
         """The logged rows, without empty cells and without a last line that a crash cut short."""
-        text = self.metrics.read_text("utf-8-sig", "replace") if self.metrics.exists() else ""
-        rows = csv.DictReader(text[: text.rfind("\n") + 1].splitlines(keepends=True))
-        return [{name: value for name, value in row.items() if value} for row in rows]
+        content = self.metrics.read_bytes() if self.metrics.exists() else b""
+        text = content[: content.rfind(b"\n") + 1].decode("utf-8-sig", "replace")
+        # Some versions of the csv module leave a lone carriage return in a name unquoted.
+        rows = csv.DictReader(io.StringIO(re.sub("\r(?!\n)", _STAND_IN, text)))
+        return [
+            {name.replace(_STAND_IN, "\r"): value for name, value in row.items() if name and value}
+            for row in rows
+        ]
 
     @staticmethod
     def _read(path: Path, parse: Any) -> dict[str, Any]:
