@@ -77,6 +77,15 @@ def test_rescoring_raises_what_yolo_agrees_with():
     assert rescore(other, detections(), 1).scores == pytest.approx([0.5] * 3)
 
 
+def test_coco_looks_at_the_hundred_best_of_each_class():
+    wrong = [(0, 0.9, *C)] * 99
+    truth = [objects((0, *A), (0, *B), (1, *C))]
+    found = detections((0, 0.4, *B), *wrong, (0, 0.5, *A), (1, 0.1, *C))
+    ap, summary = coco_ap([found], truth, 3)
+    assert ap[:2] == pytest.approx([51 / 101 / 100, 1])
+    assert (summary["ar1"], summary["ar100"]) == (0.5, 0.75)
+
+
 def test_coco_averages_over_overlaps_and_ignores_difficult_objects():
     truth = [objects((0, *A), (0, *B, True))]
     ap, summary = coco_ap([detections((0, 0.9, *B), (0, 0.8, 0, 0, 10, 7.2))], truth, 2)

@@ -1,3 +1,4 @@
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -45,6 +46,17 @@ def test_a_class_without_objects_is_left_out():
     assert result["ap"][1].isnan()
 
 
+def test_memory_does_not_grow_with_the_pairs_of_boxes():
+    boxes = [(x, y, x + 9, y + 9) for x in range(0, 400, 10) for y in range(0, 250, 10)]
+    found, truth = detections(*((0, 0.5, *b) for b in boxes)), objects(*((0, *b) for b in boxes))
+    tracemalloc.start()
+    try:
+        assert score([found] * 5, [truth] * 5)["map"].item() == pytest.approx(1)
+        assert tracemalloc.get_traced_memory()[1] < 50e6
+    finally:
+        tracemalloc.stop()
+
+
 def devkit_ap(found, truth, label, protocol):
     """The devkit's loop."""
     found = [each[each.labels == label] for each in found]
@@ -69,8 +81,8 @@ def devkit_ap(found, truth, label, protocol):
 
 
 @pytest.mark.parametrize("protocol", ["voc07", "voc12"])
-@pytest.mark.parametrize("seed", range(10))
-def test_equals_the_devkits_loop_in_any_order_of_updates(seed, protocol):
+@pytest.mark.parametrize(("seed", "most"), [*((n, 5) for n in range(10)), (0, 120), (1, 120)])
+def test_equals_the_devkits_loop_in_any_order_of_updates(seed, most, protocol):
     rng = np.random.default_rng(seed)
 
     def box():
@@ -78,12 +90,12 @@ def test_equals_the_devkits_loop_in_any_order_of_updates(seed, protocol):
         return *corner, *(corner + rng.integers(3, 7, 2))
 
     truth = [
-        objects(*((rng.integers(2), *box(), rng.random() < 0.2) for _ in range(rng.integers(5))))
+        objects(*((rng.integers(2), *box(), rng.random() < 0.2) for _ in range(rng.integers(most))))
         for _ in range(12)
     ]
     found = [
         detections(
-            *((rng.integers(2), rng.integers(9) / 8, *box()) for _ in range(rng.integers(9)))
+            *((rng.integers(2), rng.integers(9) / 8, *box()) for _ in range(rng.integers(most + 4)))
         )
         for _ in range(12)
     ]

@@ -8,6 +8,7 @@ from faster_coco_eval import COCO, COCOeval_faster
 
 from yolo_lightning.boxes import Detections, Objects
 
+MAX_DETECTIONS = 100  # of a class in an image: COCO never looks at the rest
 _SUMMARY = (
     *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
     *("ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"),
@@ -18,6 +19,30 @@ def coco_ap(
     detections: Sequence[Detections], objects: Sequence[Objects], num_classes: int
 ) -> tuple[np.ndarray, dict[str, float | None]]:
     """Each class's AP (NaN without objects), and COCO's twelve summary figures."""
+    # A class at a time bounds the memory. Every figure is a mean over the classes that have it.
+    present: list[list[int]] = [[] for _ in range(num_classes)]
+    for image, (guess, true) in enumerate(zip(detections, objects, strict=True)):
+        for label in np.union1d(guess.labels, true.labels):
+            present[label].append(image)
+    figures = np.full((num_classes, len(_SUMMARY)), -1.0)  # -1 stands for no objects
+    for label, images in enumerate(present):
+        truth = [objects[n][objects[n].labels == label] for n in images]
+        if any(map(len, truth)):
+            figures[label] = _figures([_best(detections[n], label) for n in images], truth)
+    summary = {
+        name: float(column[column >= 0].mean()) if (column >= 0).any() else None
+        for name, column in zip(_SUMMARY, figures.T, strict=True)
+    }
+    return np.where(figures[:, 0] < 0, np.nan, figures[:, 0]), summary
+
+
+def _best(found: Detections, label: int) -> Detections:
+    found = found[found.labels == label]
+    return found[np.argsort(-found.scores, kind="stable")[:MAX_DETECTIONS]]
+
+
+def _figures(detections: Sequence[Detections], objects: Sequence[Objects]) -> np.ndarray:
+    """The summary figures of one class."""
     found, truth = [], []
     for image, (guess, true) in enumerate(zip(detections, objects, strict=True)):
         for entry, score in zip(_entries(image, guess), guess.scores.tolist(), strict=True):
@@ -30,28 +55,24 @@ def coco_ap(
                 entry["area"] = -1.0  # outside every range of sizes, which is how COCO ignores
             truth.append(entry | {"iscrowd": int(crowd)})
 
-    sets = (_data_set(entries, len(objects), num_classes) for entries in (truth, found))
+    sets = (_data_set(entries, len(objects)) for entries in (truth, found))
     evaluation = COCOeval_faster(*sets, "bbox", print_function=lambda *_: None)
     evaluation.run()
-    # (IoU, recall, class, size, cap): all sizes, 100 detections an image. -1 stands for no objects.
-    ap = evaluation.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))
-    summary = zip(_SUMMARY, evaluation.stats, strict=False)
-    return np.where(ap < 0, np.nan, ap), {k: None if v < 0 else float(v) for k, v in summary}
+    return np.array(evaluation.stats[: len(_SUMMARY)])
 
 
 def _entries(image: int, things: Detections | Objects) -> list[dict[str, Any]]:
     boxes = np.hstack([things.boxes[:, :2], things.boxes[:, 2:] - things.boxes[:, :2]]).tolist()
     return [
-        {"image_id": image, "category_id": label, "bbox": box, "area": box[2] * box[3]}
-        for label, box in zip(things.labels.tolist(), boxes, strict=True)
+        {"image_id": image, "category_id": 0, "bbox": box, "area": box[2] * box[3]} for box in boxes
     ]
 
 
-def _data_set(entries: list[dict[str, Any]], images: int, num_classes: int) -> COCO:
+def _data_set(entries: list[dict[str, Any]], images: int) -> COCO:
     return COCO(
         {
             "images": [{"id": index} for index in range(images)],
-            "categories": [{"id": label} for label in range(num_classes)],
+            "categories": [{"id": 0}],
             "annotations": [each | {"id": number} for number, each in enumerate(entries, start=1)],
         }
     )

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yolo_lightning.boxes import Detections, Objects, pairwise_iou
+from yolo_lightning.boxes import Detections, Objects
+from yolo_lightning.metrics.overlaps import close_pairs
 from yolo_lightning.metrics.voc import HIT, IGNORED
 
 TYPES = ("correct", "localisation", "similar", "other", "background")
@@ -54,7 +55,10 @@ def error_shares(
 
 def _nearest(found: Detections, true: Objects, similar: np.ndarray) -> np.ndarray:
     """The type of each detection if it is not a hit. A duplicate is a localisation error."""
-    near = pairwise_iou(found.boxes, true.boxes) >= NEAR
-    same = found.labels[:, None] == true.labels
-    alike = similar[found.labels[:, None], true.labels]
-    return np.select([(near & each).any(axis=1) for each in (same, alike, True)], [1, 2, 3], 4)
+    types = np.full(len(found), 4)
+    for detection, target, _ in close_pairs(found.boxes, true.boxes, NEAR):
+        ours, theirs = found.labels[detection], true.labels[target]
+        np.minimum.at(
+            types, detection, np.select([ours == theirs, similar[ours, theirs]], [1, 2], 3)
+        )
+    return types

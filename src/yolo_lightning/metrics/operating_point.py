@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo_lightning.boxes import Detections, Objects, pairwise_iou
+from yolo_lightning.boxes import Detections, Objects
+from yolo_lightning.metrics.overlaps import close_pairs
 from yolo_lightning.metrics.ranking import Ranking
 
 UNMATCHED = -1
@@ -34,18 +35,29 @@ def best_f1(rankings: Sequence[Ranking]) -> OperatingPoint:
     return OperatingPoint(*map(float, values))
 
 
+def at_threshold(rankings: Sequence[Ranking], min_score: float) -> OperatingPoint:
+    """F1, precision and recall over all objects, of the detections above `min_score`."""
+    above = [each.hits[each.scores > min_score] for each in rankings]
+    hits, kept = sum(int(each[-1]) for each in above if len(each)), sum(map(len, above))
+    positives = sum(each.positives for each in rankings)
+    f1 = 2 * hits / max(1, kept + positives)
+    return OperatingPoint(min_score, f1, hits / max(1, kept), hits / max(1, positives))
+
+
 def pair_up(found: Detections, true: Objects, min_iou: float) -> np.ndarray:
     """The object that each detection takes, by falling score: of its own class if it can."""
-    overlap = pairwise_iou(found.boxes, true.boxes)
     taken, free = np.full(len(found), UNMATCHED), np.ones(len(true), bool)
-    same = found.labels[:, None] == true.labels
-    for allowed in (same, ~same):
-        choices = np.where(allowed & (overlap >= min_iou), overlap, 0)
-        waiting = np.flatnonzero(choices.any(axis=1) & (taken == UNMATCHED))
-        for index in waiting[np.argsort(-found.scores[waiting], kind="stable")]:
-            if (open_choices := choices[index] * free).any():
-                taken[index] = open_choices.argmax()
-                free[taken[index]] = true.difficult[taken[index]]
+    ranked = np.argsort(-found.scores, kind="stable")
+    for own_class in (True, False):
+        waiting = ranked[taken[ranked] == UNMATCHED]
+        for places, targets, overlap in close_pairs(found.boxes[waiting], true.boxes, min_iou):
+            detections = waiting[places]
+            allowed = (found.labels[detections] == true.labels[targets]) == own_class
+            order = np.lexsort((-overlap, places))
+            order = order[allowed[order] & free[targets[order]]]
+            for index, target in zip(detections[order], targets[order], strict=True):
+                if taken[index] == UNMATCHED and free[target]:
+                    taken[index], free[target] = target, true.difficult[target]
     return taken
 
 

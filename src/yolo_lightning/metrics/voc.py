@@ -1,6 +1,6 @@
 """PASCAL VOC's average precision, by the devkit's rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,12 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from yolo_lightning.boxes import Detections, Objects, iou
+from yolo_lightning.boxes import Detections, Objects
+from yolo_lightning.metrics.overlaps import PAIRS_AT_ONCE, Pairs, close_among, close_pairs
 from yolo_lightning.metrics.ranking import Ranking, all_point_ap, eleven_point_ap
 
 HIT, FALSE, IGNORED = 1, 0, -1
+CROWDED = 32  # objects of one class in an image, from which most pairs are far apart
 
 
 class VocMeanAveragePrecision(Metric):
@@ -115,25 +117,41 @@ def _match(
     A detection claims its best-overlapping object even if that one is taken. So claims do not
     depend on each other, and the devkit's loop comes down to: an object's best claim is the hit.
     """
-    # Pair every detection with each object of its image and class.
+    claims = [np.empty((2, 0), np.int64)]
+    for pairs in _close_pairs(found, truth, num_classes, min_iou):
+        best = _best_of_each(pairs.first, pairs.iou)
+        claims.append(np.stack([pairs.first[best], pairs.second[best]]))
+    detection, target = np.hstack(claims)
+
+    outcomes = np.full(len(scores), FALSE)
+    outcomes[detection[_best_of_each(target, scores[detection])]] = HIT
+    outcomes[detection[difficult[target]]] = IGNORED
+    return outcomes
+
+
+def _close_pairs(found: _Table, truth: _Table, num_classes: int, min_iou: float) -> Iterator[Pairs]:
+    """Each detection with the objects of its image and class that it overlaps enough, in parts."""
     groups = truth.images * num_classes + truth.labels
     by_group = np.argsort(groups, kind="stable")
     wanted = found.images * num_classes + found.labels
     first = np.searchsorted(groups[by_group], wanted, side="left")
     counts = np.searchsorted(groups[by_group], wanted, side="right") - first
-    detection = np.repeat(np.arange(len(wanted)), counts)
-    target = by_group[np.arange(counts.sum()) + np.repeat(first - counts.cumsum() + counts, counts)]
 
-    pairs = torch.from_numpy(found.boxes[detection]), torch.from_numpy(truth.boxes[target])
-    overlap = iou(*pairs).numpy()
-    close = np.flatnonzero(overlap >= min_iou)
-    claims = close[_best_of_each(detection[close], overlap[close])]
-    detection, target = detection[claims], target[claims]
+    # Most groups have a few objects, and many such groups are paired at once.
+    few, step = np.flatnonzero((counts > 0) & (counts < CROWDED)), PAIRS_AT_ONCE // CROWDED
+    for start in range(0, len(few), step):
+        part = few[start : start + step]
+        sizes = counts[part]
+        places = np.arange(sizes.sum()) + np.repeat(first[part] - sizes.cumsum() + sizes, sizes)
+        detection = np.repeat(part, sizes)
+        yield close_among(found.boxes, truth.boxes, detection, by_group[places], min_iou)
 
-    outcomes = np.full(len(wanted), FALSE)
-    outcomes[detection[_best_of_each(target, scores[detection])]] = HIT
-    outcomes[detection[difficult[target]]] = IGNORED
-    return outcomes
+    many = np.flatnonzero(counts >= CROWDED)
+    many = many[np.argsort(wanted[many], kind="stable")]
+    for part in np.split(many, np.unique(wanted[many], return_index=True)[1])[1:]:
+        targets = by_group[first[part[0]] :][: counts[part[0]]]
+        for pairs in close_pairs(found.boxes[part], truth.boxes[targets], min_iou):
+            yield Pairs(part[pairs.first], targets[pairs.second], pairs.iou)
 
 
 def _best_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from yolo_lightning.metrics.scoring import Score, Scoring, ap_by_name
 from yolo_lightning.metrics.voc import VocMeanAveragePrecision
 from yolo_lightning.system.progress import progress
 
-IMAGES_AN_UPDATE = 512  # bounds the pairs of boxes in memory
+IMAGES_AN_UPDATE = 64  # bounds the metric's working copies of the boxes
 
 
 class ScoredSplit:
