@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from yolo_lightning.data.records import clean_name
 from yolo_lightning.errors import UserError
 from yolo_lightning.images import IMAGE_SUFFIXES
+from yolo_lightning.system.run_outputs import MARKS, run_outputs
 
 MAX_FILES = 5_000_000
 
@@ -23,12 +24,11 @@ _SPLIT_WORDS = {
 _IMAGE_WORDS = {"images", "image", "img", "imgs", "jpegimages"}
 # Words that may stand beside a split's in a folder name: obj_train_data, but not test_tubes.
 _FILLER = _IMAGE_WORDS | {"obj", "data", "dataset", "set", "split", "labels", "annotations", "xml"}
-_RUN_FILES = {"results.json", "metrics.csv", "detections.json"}
 _SUFFIXES = IMAGE_SUFFIXES | {".xml", ".txt"}
 
 
 class Folder:
-    """Everything under `root` except hidden files and this package's own run folders."""
+    """Everything under `root` except hidden files and what this package's runs wrote."""
 
     def __init__(
         self,
@@ -45,11 +45,14 @@ class Folder:
         if only:
             self._files[only.suffix.lower()] = [only]
         self.images = self.files(*IMAGE_SUFFIXES)
-        if not self.images and not images:
-            beside = (root.parent / name for name in ("images", "JPEGImages"))
-            images = next((path for path in beside if path.is_dir()), None)
         if images:
-            self.images = [path for path in walk(images) if path.suffix.lower() in IMAGE_SUFFIXES]
+            self.images = _images_in(images)
+        elif not self.images:
+            outputs = run_outputs(root.parent)
+            for beside in (root.parent / "images", root.parent / "JPEGImages"):
+                if beside.is_dir() and (found := _images_in(beside, outputs)):
+                    images, self.images = beside, found
+                    break
         self.image_root = images or root
         self.image_index = Index(self.images, root)
 
@@ -57,22 +60,31 @@ class Folder:
         return sorted((path for each in suffixes for path in self._files.get(each, ())), key=str)
 
 
-def walk(root: Path) -> Iterator[Path]:
-    count = 0
+def walk(root: Path, outputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """The files under `root`, without hidden ones, `outputs`, and those of the runs on the way."""
+    count, skipped = 0, {*outputs}
+    if root in skipped:
+        return
     for place, folders, files in os.walk(root, onerror=_unreadable, followlinks=True):
         here = Path(place)
-        if here != root and "config.yaml" in files and _RUN_FILES & {*files}:
-            folders.clear()
-            continue
+        if not MARKS.isdisjoint(files):
+            skipped |= run_outputs(here)
         folders[:] = sorted(
             name
             for name in folders
-            if not name.startswith((".", "__MACOSX")) and not _links_back(here / name)
+            if not name.startswith((".", "__MACOSX"))
+            and here / name not in skipped
+            and not _links_back(here / name)
         )
         count += len(files)
         if count > MAX_FILES:
             raise UserError(f"{root}: a folder is limited to {MAX_FILES:,} files.")
-        yield from (here / name for name in sorted(files) if not name.startswith("."))
+        paths = (here / name for name in sorted(files) if not name.startswith("."))
+        yield from (path for path in paths if not skipped or path not in skipped)
+
+
+def _images_in(root: Path, outputs: Iterable[Path] = ()) -> list[Path]:
+    return [path for path in walk(root, outputs) if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
 def _links_back(folder: Path) -> bool:

@@ -3,12 +3,16 @@
 import glob
 import os
 from collections import Counter
+from functools import cache
+from itertools import count, takewhile
 from pathlib import Path
 
 from yolo_lightning.data.folder import walk
 from yolo_lightning.errors import UserError
 from yolo_lightning.images import IMAGE_SUFFIXES
 from yolo_lightning.inference.video import VIDEO_SUFFIXES
+from yolo_lightning.system.names import MAX_NAME_BYTES, folded, shortened
+from yolo_lightning.system.run_outputs import run_outputs
 
 
 def is_video(path: Path) -> bool:
@@ -21,23 +25,54 @@ def find_inputs(source: str) -> dict[Path, Path]:
     if literal.is_file():
         files = [literal]
     else:
-        pattern = glob.escape(str(literal)) if literal.exists() else str(literal)
-        places = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
-        found = (file for place in places for file in (walk(place) if place.is_dir() else [place]))
+        found = walk(literal) if literal.is_dir() else _matches(literal)
         files = [file for file in found if file.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES]
     if not files:
         raise UserError(f"source: there are no images or videos at {source}.")
 
     files = list(dict.fromkeys(Path(os.path.normpath(file.absolute())) for file in files))
     shared = os.path.commonpath([file.parent for file in files])
-    names = [file.relative_to(shared) for file in files]
+    return dict(
+        zip(files, _output_names([each.relative_to(shared) for each in files]), strict=True)
+    )
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """Without the outputs of runs, unless the pattern starts among them."""
+    fixed = len([*takewhile(lambda part: glob.escape(part) == part, pattern.parts)])
+    outputs_of = cache(run_outputs)
+    files: list[Path] = []
+    for place in sorted(map(Path, glob.glob(str(pattern), recursive=True))):  # noqa: PTH207
+        runs = [outputs_of(each) for each in place.parents if len(each.parts) >= fixed]
+        for file in walk(place) if place.is_dir() else [place]:
+            if not any(each in run for run in runs if run for each in (file, *file.parents)):
+                files.append(file)
+    return files
+
+
+def _output_names(names: list[Path]) -> list[Path]:
+    """No two are the same file, even where letter case does not count."""
     plain = [_playable(name) for name in names]
-    counts = Counter(plain)
-    # clip.mkv beside clip.mp4 becomes clip.mkv.mp4.
-    return {
-        file: new if counts[new] == 1 else name.with_name(name.name + new.suffix)
-        for file, name, new in zip(files, names, plain, strict=True)
-    }
+    counts = Counter(map(_key, plain))
+    taken = {_key(folder) for name in names for folder in name.parents}
+    outputs = {}
+    # Names that need no change choose first.
+    for index in sorted(range(len(names)), key=lambda index: counts[_key(plain[index])] > 1):
+        name, suffix = plain[index], plain[index].suffix
+        # clip.mkv beside clip.mp4 becomes clip.mkv.mp4.
+        stem = names[index].name if is_video(name) and counts[_key(name)] > 1 else name.stem
+        for number in count(1):
+            end = f"-{number}" * (number > 1) + suffix
+            name = name.with_name(shortened(stem, MAX_NAME_BYTES - len(end)) + end)
+            if _key(name) not in taken:
+                break
+        taken.add(_key(name))
+        outputs[index] = name
+    return [outputs[index] for index in range(len(names))]
+
+
+def _key(name: Path) -> str:
+    return folded(name.as_posix())
 
 
 def _playable(name: Path) -> Path:
