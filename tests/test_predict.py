@@ -3,18 +3,23 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
+from full_disk import files_limited_to
 from helpers import finish, start, wait_for, write, write_image
 from PIL import Image
 
 from yolo_lightning import Detector
 from yolo_lightning.inference.live import Window, newest_frames
 from yolo_lightning.inference.video import Frame, VideoFile
+from yolo_lightning.system.run_folder import RunFolder
+from yolo_lightning.workflows.prediction import predict
 
 
 def write_video(path, frames=12, rate=Fraction(30000, 1001), size=(65, 47), rotation=0):
@@ -85,6 +90,80 @@ def test_videos_keep_every_frame_and_their_rate(command, checkpoint, tmp_path):
         assert float(video.stream.average_rate) == pytest.approx(29.97, abs=0.05)
         levels = [frame.image[30, 30, 0] for frame in video]
         assert levels == pytest.approx(range(0, 120, 10), abs=4)
+
+
+def test_every_input_has_an_output_of_its_own(command, checkpoint, tmp_path):
+    videos = "clip.mkv", "clip.mp4", "clip.mkv.mp4", "Clip.avi", "a.mkv", "a.mp4/b.mp4"
+    for name in *videos, "v" * 252 + ".ts":
+        write_video(tmp_path / "in" / name)
+    for name in "x.jpg", "X.JPG", "x-2.jpg", "A/y.png", "a/y.png", "i" * 251 + ".jpg":
+        write_image(tmp_path / "in" / name)
+    command("predict", f"checkpoint={checkpoint}", "source=in", "hydra.run.dir=out")
+    inputs, outputs = (
+        [path for path in (tmp_path / side).glob(pattern) if path.is_file()]
+        for side, pattern in [("in", "**/*"), ("out", "*/**/*")]
+    )
+    assert len({str(path).casefold() for path in outputs}) == len(inputs)
+    assert tmp_path / "out/images/x-2.jpg" in outputs
+
+
+def test_half_a_video_is_done_and_reported(refusal, checkpoint, tmp_path, capsys):
+    clip = write_video(tmp_path / "clip.mkv", frames=100)
+    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
+    refusal("predict", f"checkpoint={checkpoint}", f"source={clip}", "hydra.run.dir=out")
+    done = len(logged(tmp_path / "out"))
+    assert f"clip.mkv: the video is cut short after frame {done}." in capsys.readouterr().err
+    assert len(list(VideoFile(tmp_path / "out/videos/clip.mp4"))) == done
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf8_or_have_a_newline(command, checkpoint, tmp_path):
+    name = os.fsdecode(b"caf\xe9\n")
+    image = write_image(tmp_path / "in/a.jpg", seed=0).rename(tmp_path / f"in/{name}.jpg")
+    video = write_video(tmp_path / "in/a.mkv", frames=1).rename(tmp_path / f"in/{name}.mkv")
+    command("predict", f"checkpoint={checkpoint}", "source=in", "hydra.run.dir=out")
+    assert [each["source"] for each in logged(tmp_path / "out")] == [str(image), str(video)]
+    assert (tmp_path / f"out/images/{name}.jpg").exists()
+    assert len(list(VideoFile(tmp_path / f"out/videos/{name}.mp4"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "file"),
+    [
+        (["source=in/*.bmp", "min_score=1"], "images/a.bmp"),
+        (["source=in/*.mkv", "min_score=0", "nms_iou=null", "draw=false"], "detections.json"),
+        (["source=in/*.mkv", "min_score=1"], "videos/a.mp4"),
+    ],
+)
+def test_a_full_disk_gives_one_message(refusal, checkpoint, tmp_path, capsys, settings, file):
+    for name in "a", "b":
+        write_image(tmp_path / f"in/{name}.bmp", size=(128, 128))
+        write_video(tmp_path / f"in/{name}.mkv", size=(2000, 2000), frames=12)
+    with files_limited_to(8_000):
+        message = refusal("predict", f"checkpoint={checkpoint}", *settings, "hydra.run.dir=out")
+    assert message.startswith(f"Error: Cannot write {tmp_path / 'out' / file}: File too large.")
+    assert not capsys.readouterr().err and logged(tmp_path / "out")
+    assert not list(tmp_path.glob("out/*/*"))
+
+
+def test_finding_nothing_says_how_near_it_came(command, checkpoint, tmp_path, capsys):
+    images = [write_image(tmp_path / f"in/{n}.png") for n in range(3)]
+    best = max(found.scores[0] for found in Detector.load(checkpoint, min_score=0)(images))
+    command("predict", f"checkpoint={checkpoint}", "source=in", "min_score=0.99")
+    advice = capsys.readouterr().out.splitlines()[1]
+    assert advice.startswith(f"The best score was {best:.3g}, and min_score is 0.99.")
+    command("predict", f"checkpoint={checkpoint}", "source=in", advice.split()[-1])
+    assert "best score" not in capsys.readouterr().out
+
+
+def test_it_runs_in_any_thread_and_leaves_signals_as_they_were(checkpoint, tmp_path):
+    config = dict.fromkeys(["nms_iou", "device", "precision"]) | {"trust_code": False}
+    config |= {"checkpoint": checkpoint, "source": write_image(tmp_path / "a.png"), "min_score": 0}
+    before = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
+    here = predict(config, RunFolder(tmp_path / "here"))
+    assert (signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)) == before
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(predict, config, RunFolder(tmp_path / "there")).result() == here
 
 
 def test_a_phones_video_is_turned_upright(tmp_path):

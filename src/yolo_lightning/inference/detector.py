@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from pydantic import StrictBool, validate_call
 
-from yolo_lightning.boxes import Detections, Size
+from yolo_lightning.boxes import Detections, Size, has_area
 from yolo_lightning.errors import naming_settings
 from yolo_lightning.grid import select
 from yolo_lightning.images import ImageSource, as_image, stretch
@@ -26,6 +26,7 @@ from yolo_lightning.system.run_folder import model_file
 T = TypeVar("T")
 
 BATCH = 8
+MIN_SCORE = 0.2
 _EXPORTED: dict[str, Callable[..., Runtime]] = {".onnx": OnnxRuntime, ".xml": OpenVinoRuntime}
 
 
@@ -37,7 +38,7 @@ class Detector:
     """
 
     def __init__(
-        self, runtime: Runtime, min_score: float = 0.2, nms_iou: float | None = 0.5
+        self, runtime: Runtime, min_score: float = MIN_SCORE, nms_iou: float | None = 0.5
     ) -> None:
         self.runtime, self.min_score, self.nms_iou = runtime, min_score, nms_iou
         self.classes = runtime.architecture.classes
@@ -48,7 +49,7 @@ class Detector:
         cls,
         path: str | os.PathLike[str],
         *,
-        min_score: float = 0.2,
+        min_score: float = MIN_SCORE,
         nms_iou: float | None = 0.5,
         device: str | torch.device | None = None,
         precision: Precision | None = None,
@@ -94,6 +95,13 @@ class Detector:
         with ThreadPoolExecutor(min(BATCH, torch.get_num_threads())) as pool:
             while batch := list(islice(remaining, BATCH)):
                 yield from self._detect(list(pool.map(lambda x: self._prepare(read(x)), batch)))
+
+    def with_best_score(self, source: ImageSource) -> tuple[Detections, float]:
+        """An image's detections, and the best score of any box, even one below `min_score`."""
+        square, size = self._prepare(as_image(source))
+        (boxes,), (scores,) = self.runtime(np.stack([square]))
+        found = select(boxes, scores, size, self.classes, self.min_score, self.nms_iou)
+        return found, float(scores[has_area(boxes)].max(initial=0))
 
     def draw(self, source: ImageSource, found: Detections | None = None) -> np.ndarray:
         """An RGB copy of the image with `found`, or else its detections, drawn on it."""

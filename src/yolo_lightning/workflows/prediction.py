@@ -1,14 +1,14 @@
 """What `predict` does with images, videos and cameras."""
 
-import json
 import signal
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -17,14 +17,20 @@ from tqdm import tqdm
 from yolo_lightning.boxes import Detections
 from yolo_lightning.errors import Stopped, UserError, naming_settings
 from yolo_lightning.images import as_image
+from yolo_lightning.inference.detection_log import DetectionLog
 from yolo_lightning.inference.detector import Detector
 from yolo_lightning.inference.live import Camera, Window, newest_frames
 from yolo_lightning.inference.sources import find_inputs, is_video
 from yolo_lightning.inference.video import Frame, VideoFile, VideoWriter
 from yolo_lightning.reporting.drawing import draw_detections, save_image
 from yolo_lightning.system.components import Config
+from yolo_lightning.system.files import WriteError
+from yolo_lightning.system.names import printable
 from yolo_lightning.system.progress import progress
 from yolo_lightning.system.run_folder import RunFolder
+from yolo_lightning.system.run_outputs import record_outputs
+
+CAMERA = Path("camera.mp4")
 
 
 class Options(BaseModel):
@@ -40,7 +46,8 @@ def predict(config: Config, folder: RunFolder) -> dict[str, Any]:
     detector = Detector.load(config["checkpoint"], **{key: config[key] for key in keys})
     predictor = Predictor(detector, folder.path, options)
     predictor.run(str(config["source"]))
-    return {"frames": predictor.frames, "detections": predictor.boxes}
+    log = predictor.log
+    return {"frames": log.frames, "detections": log.boxes, "best_score": predictor.best_score}
 
 
 class Predictor:
@@ -49,39 +56,63 @@ class Predictor:
     def __init__(self, detector: Detector, folder: Path, options: Options) -> None:
         self.detector, self.folder = detector, folder
         self.draw, self.live, self.show = options.draw, options.live, options.show
-        self.log: TextIO | None = None
-        self.frames = self.boxes = self.failures = self.signal = 0
+        self.log = DetectionLog(folder / "detections.json")
+        self.drawn: list[Path] = []  # the copies to come, relative to the folder
+        self.failures = self.signal = 0
+        self.best_score = 0.0
 
     def run(self, source: str) -> None:
         camera = source.isdecimal() and not Path(source).exists()
         inputs = {} if camera else find_inputs(source)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._note_signal)
+        if self.draw:
+            names = [CAMERA] if camera else inputs.values()
+            self.drawn = [("videos" if is_video(name) else "images") / name for name in names]
         began = time.perf_counter()
-        try:
-            if camera:
-                device = Camera(int(source))
-                self._stream(f"camera {source}", device, device.rate, Path("camera.mp4"), live=True)
-            self._images({path: name for path, name in inputs.items() if not is_video(path)})
-            for path, name in inputs.items():
-                if is_video(path) and not self.signal:
-                    self._video(path, name)
-        finally:
-            if self.log:
-                with self.log:
-                    self.log.write("\n]\n")
-                speed = self.frames / (time.perf_counter() - began)
-                print(f"{self.boxes:,} detections in {self.frames:,} frames, {speed:.1f} frames/s")
-                print(f"Results: {self.folder}")
+        with self._noting_signals():
+            try:
+                if camera:
+                    device = Camera(int(source))
+                    self._stream(f"camera {source}", device, device.rate, CAMERA, live=True)
+                self._images({path: name for path, name in inputs.items() if not is_video(path)})
+                for path, name in inputs.items():
+                    if is_video(path) and not self.signal:
+                        self._video(path, name)
+            finally:
+                if self.log.frames:
+                    self._summarise(time.perf_counter() - began)
         if self.signal and not (camera or self.live):  # Ctrl-C is how a live run ends
             raise Stopped(self.signal)
         if self.failures:
             raise UserError(f"{self.failures} of {len(inputs)} files could not be read.")
 
-    def _note_signal(self, number: int, frame: Any) -> None:
-        if self.signal:
-            raise Stopped(number)  # a second one does not wait for the frame
-        self.signal = number
+    @contextmanager
+    def _noting_signals(self) -> Iterator[None]:
+        def note(number: int, frame: Any) -> None:
+            if self.signal:
+                raise Stopped(number)  # a second one does not wait for the frame
+            self.signal = number
+
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    if (before := signal.getsignal(number)) is not None:  # None: set outside Python
+                        stack.callback(signal.signal, number, before)
+                        signal.signal(number, note)
+            yield
+
+    def _summarise(self, seconds: float) -> None:
+        boxes, frames, best = self.log.boxes, self.log.frames, self.best_score
+        print(f"{boxes:,} detections in {frames:,} frames, {frames / seconds:.1f} frames/s")
+        if not boxes:
+            print(
+                f"The best score was {best:.3g}, and min_score is {self.detector.min_score:g}. "
+                + (
+                    f"To see weaker detections, lower it: min_score={min(0.8 * best, 1):.2g}"
+                    if best
+                    else "No lower min_score would find anything."
+                )
+            )
+        print(f"Results: {self.folder}")
 
     def _images(self, inputs: dict[Path, Path]) -> None:
         for path in progress(inputs, "Images"):
@@ -100,6 +131,8 @@ class Predictor:
         try:
             video = VideoFile(path)
             self._stream(str(path), video, video.rate, name, self.live, video.length)
+        except WriteError:
+            raise  # no fault of this video, and the next would fail too
         except UserError as error:
             self._fail(error)
 
@@ -122,7 +155,8 @@ class Predictor:
             taken: Iterator[Frame] = newest_frames(frames) if live else iter(frames)
             stack.enter_context(closing(taken))  # type: ignore[type-var]
             began = time.perf_counter()
-            for number, frame in enumerate(progress(taken, name.stem, None if live else length)):
+            bar = progress(taken, printable(name.stem), None if live else length)
+            for number, frame in enumerate(bar):
                 place = {"source": source, "frame": number, "time": round(frame.time, 4)}
                 found = self._detect(frame.image, place)
                 drawn = draw_detections(frame.image, found) if self.draw or window else frame.image
@@ -133,17 +167,11 @@ class Predictor:
                     break
 
     def _detect(self, image: np.ndarray, place: dict[str, Any]) -> Detections:
-        found = self.detector(image)
-        rows = zip(found.boxes.tolist(), found.scores.tolist(), found.names, strict=True)
-        detections = [
-            {"box": [round(edge, 2) for edge in box], "score": round(score, 5), "class": name}
-            for box, score, name in rows
-        ]
-        size = {"width": image.shape[1], "height": image.shape[0]}
-        self.log = self.log or (self.folder / "detections.json").open("w", encoding="utf-8")
-        self.log.write(",\n" if self.frames else "[\n")
-        self.log.write(json.dumps(place | size | {"detections": detections}))
-        self.frames, self.boxes = self.frames + 1, self.boxes + len(found)
+        found, best = self.detector.with_best_score(image)
+        self.best_score = max(self.best_score, best)
+        if not self.log.frames:
+            record_outputs(self.folder, "predict", self.drawn)
+        self.log.add(place | {"width": image.shape[1], "height": image.shape[0]}, found)
         return found
 
     def _fail(self, error: UserError) -> None:
