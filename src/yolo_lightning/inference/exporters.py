@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from yolo_lightning.inference.checksums import add_checksums
 from yolo_lightning.inference.extras import require
 from yolo_lightning.inference.runtimes import METADATA_KEY
 from yolo_lightning.inference.torch_runtime import Decoded
@@ -52,6 +53,7 @@ def write_onnx(network: Yolo, folder: Path, precision: str, images: Calibration)
         program.save(path)
         if precision == "int8":
             _quantise_onnx(path, images)
+    add_checksums(path)
     return path
 
 
@@ -73,7 +75,11 @@ def write_openvino(network: Yolo, folder: Path, precision: str, images: Calibrat
                 ignored_scope=nncf.IgnoredScope(names=_after_last_layer(model), validate=False),
             )
         model.set_rt_info(json.dumps(header(network)), METADATA_KEY)
-        openvino.save_model(model, path, compress_to_fp16=precision == "fp16")
+        try:
+            openvino.save_model(model, path, compress_to_fp16=precision == "fp16")
+        except RuntimeError as error:  # it does not pass on the system's reason
+            raise OSError("OpenVINO could not save it. The disk may be full") from error
+    add_checksums(path)
     return path
 
 

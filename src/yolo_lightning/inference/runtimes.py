@@ -3,15 +3,17 @@
 import json
 import threading
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from yolo_lightning.errors import UserError
+from yolo_lightning.inference.checksums import damaged, verify_checksums
 from yolo_lightning.inference.extras import require
 from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.checkpoint import read_header
 from yolo_lightning.models.provenance import Provenance
+from yolo_lightning.system.names import is_utf8
 
 METADATA_KEY = "yolo_lightning"
 OPENVINO_TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
@@ -20,6 +22,10 @@ OPENVINO_TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
 class Runtime(Protocol):
     architecture: Architecture
     provenance: Provenance
+
+    @property
+    def precision(self) -> str:
+        """What it computes in: fp32, bf16, fp16, or int8 if it is quantised."""
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Stretched images, uint8 (N, side, side, 3), to what `grid.decode` gives."""
@@ -36,12 +42,16 @@ class OnnxRuntime:
         if device not in (None, "cpu", *["cuda"] * has_cuda):
             raise UserError(f"device: this onnxruntime cannot run on {device}.")
         providers = [cuda] * (has_cuda and device != "cpu") + ["CPUExecutionProvider"]
+        verified = verify_checksums(path)
         try:
-            self.session = onnxruntime.InferenceSession(path, providers=providers)
+            model = path if is_utf8(path) else path.read_bytes()
+            self.session = onnxruntime.InferenceSession(model, providers=providers)
         except Exception as error:  # its own errors have no common base
             raise UserError(f"{path}: ONNX Runtime cannot load this: {error}") from error
-        metadata = self.session.get_modelmeta().custom_metadata_map
-        self.architecture, self.provenance = _header(metadata.get(METADATA_KEY), path)
+        about = self.session.get_modelmeta()
+        stored = about.custom_metadata_map.get(METADATA_KEY)
+        self.architecture, self.provenance = _header(stored, path, verified)
+        self.precision = "int8" if about.producer_name == "onnx.quantize" else "fp32"
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         boxes, scores = self.session.run(None, {"images": images})
@@ -53,10 +63,14 @@ class OpenVinoRuntime:
 
     def __init__(self, path: Path, device: str | None, precision: str | None) -> None:
         core = require("openvino").Core()
+        verified = verify_checksums(path)
         try:
-            model = core.read_model(path)
+            files = (
+                [path] if is_utf8(path) else map(Path.read_bytes, (path, path.with_suffix(".bin")))
+            )
+            model = core.read_model(*files)
             stored = model.has_rt_info(METADATA_KEY) and model.get_rt_info(METADATA_KEY).astype(str)
-            self.architecture, self.provenance = _header(stored, path)
+            self.architecture, self.provenance = _header(stored, path, verified)
             side = self.architecture.image_size
             model.reshape([1, side, side, 3])
             # Pinned threads fight with those that resize the next image.
@@ -64,6 +78,8 @@ class OpenVinoRuntime:
             if precision := precision or self.provenance.default_precision():
                 hints["INFERENCE_PRECISION_HINT"] = OPENVINO_TYPES[precision]
             compiled = core.compile_model(model, (device or "cpu").upper(), hints)
+            quantised = any(node.get_type_name() == "FakeQuantize" for node in model.get_ops())
+            self.precision = "int8" if quantised else _computed_in(compiled, precision)
         except RuntimeError as error:
             raise UserError(f"{path}: OpenVINO cannot load this: {error}") from error
         self.request, self.lock = compiled.create_infer_request(), threading.Lock()
@@ -80,5 +96,20 @@ class OpenVinoRuntime:
         return boxes, scores
 
 
-def _header(stored: str | None, path: Path) -> tuple[Architecture, Provenance]:
-    return read_header(json.loads(stored or "{}"), path)
+def _computed_in(compiled: Any, asked: str | None) -> str:
+    names = {theirs: ours for ours, theirs in OPENVINO_TYPES.items()}
+    try:
+        return names[compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()]
+    except (RuntimeError, KeyError):  # not every device says
+        return asked or "unknown"
+
+
+def _header(stored: str | None, path: Path, verified: bool) -> tuple[Architecture, Provenance]:
+    try:
+        content = json.loads(stored or "{}")
+    except ValueError as error:
+        raise damaged(path) from error
+    header = read_header(content, path)
+    if content["format_version"] > 1 and not verified:  # format 1 had no checksums
+        raise damaged(path)
+    return header

@@ -1,5 +1,6 @@
 """What `export` does: write a model, then compare it with its source."""
 
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any, Literal
@@ -17,8 +18,10 @@ from yolo_lightning.inference.extras import require
 from yolo_lightning.metrics.scoring import Scoring
 from yolo_lightning.models.checkpoint import load_network
 from yolo_lightning.system.components import Config, build
-from yolo_lightning.system.files import write_json
+from yolo_lightning.system.files import write_json, writing
+from yolo_lightning.system.names import is_utf8
 from yolo_lightning.system.run_folder import RunFolder, model_file
+from yolo_lightning.workflows.int8_check import Int8Check
 from yolo_lightning.workflows.scored_split import ScoredSplit, labels_by_name
 
 # The writer, its precisions, and the modules that it needs.
@@ -27,6 +30,7 @@ FORMATS = {
     "onnx": (exporters.write_onnx, ("fp32", "int8"), ("onnx", "onnxscript", "onnxruntime")),
     "openvino": (exporters.write_openvino, ("fp32", "fp16", "int8"), ("openvino", "onnxscript")),
 }
+FILES = {"weights": "model.ckpt", "onnx": "model.onnx", "openvino": "model.xml"}
 TOLERANCE = {"fp32": 1e-3, "fp16": 2e-2}  # of a box's edge as a share of the image, or of a score
 NOTABLE_LOSS = 0.015  # of mAP
 COMPARED_IMAGES, SCORED_IMAGES = 8, 1000
@@ -70,14 +74,23 @@ class Export(BaseModel):
         count = self.calibration_images if self.precision == "int8" else COMPARED_IMAGES
         samples = _some(next(iter(data.splits.values())), count)  # train, if there is one
         images = [stretch(sample.read(), architecture.image_size)[None] for sample in samples]
+        compared = np.concatenate(images[:COMPARED_IMAGES])
+        check = self._int8_check(data, compared) if self.precision == "int8" else None
+
         # Nothing is left behind that has not passed the comparison.
-        with tempfile.TemporaryDirectory(dir=folder.path) as place:
+        near = folder.path if is_utf8(folder.path) else None  # for the converters' sake
+        with (
+            writing(folder.path / FILES[self.format], " Nothing was kept."),
+            tempfile.TemporaryDirectory(prefix=".export-", dir=near) as place,
+        ):
             path = write(network, Path(place), self.precision, images)
             del network
-            results = self._compare(path, np.concatenate(images[:COMPARED_IMAGES]), data)
+            results: dict[str, Any] = {"largest_difference": self._difference(path, compared)}
+            if check:
+                results |= check.compare(self._detector(path))
             size = sum(file.stat().st_size for file in path.parent.iterdir())
             for file in list(path.parent.iterdir()):
-                file.replace(folder.path / file.name)
+                shutil.move(file, folder.path / file.name)
 
         path = folder.path / path.name
         settings = {"format": self.format, "precision": self.precision}
@@ -92,11 +105,21 @@ class Export(BaseModel):
                 print("That is a notable loss. Try more calibration_images, or precision=fp32.")
         print(f"Model: {path} ({size / 1e6:.1f} MB)")
 
-    def _compare(self, path: Path, images: np.ndarray, data: DataSet) -> dict[str, Any]:
-        keep = {"min_score": self.metric.min_score, "nms_iou": self.metric.nms_iou}
+    def _detector(self, path: Path, **settings: Any) -> Detector:
+        keep: dict[str, Any] = {"min_score": self.metric.min_score, "nms_iou": self.metric.nms_iou}
+        return Detector.load(path, trust_code=self.trust_code, **keep | settings)
+
+    def _int8_check(self, data: DataSet, images: np.ndarray) -> Int8Check:
+        # Not on test, where it would be a choice made on the test split.
+        name = "val" if "val" in data.splits else next(iter(data.splits))
+        data.splits[name] = _some(data.splits[name], SCORED_IMAGES)
+        source = self._detector(self.checkpoint)
+        return Int8Check(source, self.checkpoint, ScoredSplit(data, name), self.metric, images)
+
+    def _difference(self, path: Path, images: np.ndarray) -> float:
+        """In fp32 on both sides, so that it is the conversion's alone."""
         source, exported = (
-            Detector.load(each, **keep, device="cpu", precision="fp32", trust_code=self.trust_code)  # type: ignore[arg-type]
-            for each in (self.checkpoint, path)
+            self._detector(each, device="cpu", precision="fp32") for each in (self.checkpoint, path)
         )
         pairs = zip(source.runtime(images), exported.runtime(images), strict=True)
         difference = max(np.abs(a - b).max() / max(1, np.abs(a).max()) for a, b in pairs)
@@ -105,15 +128,7 @@ class Export(BaseModel):
                 f"The export's outputs differ from those of {self.checkpoint} by "
                 f"{difference:.2g}, too much for {self.precision}. It was not kept."
             )
-        results: dict[str, Any] = {"largest_difference": float(difference)}
-        if self.precision == "int8":
-            # Not on test, where it would be a choice made on the test split.
-            name = "val" if "val" in data.splits else next(iter(data.splits))
-            data.splits[name] = _some(data.splits[name], SCORED_IMAGES)
-            split = ScoredSplit(data, name)
-            before, after = (split.score(split.detect(d), self.metric) for d in (source, exported))
-            results |= {"source_map": before["map"], **after}
-        return results
+        return float(difference)
 
 
 def _some(samples: list[Sample], count: int) -> list[Sample]:
