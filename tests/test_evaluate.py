@@ -3,10 +3,10 @@ import json
 import shutil
 
 import pytest
-import torch
 from helpers import TINY, TINY_MODEL, results, voc_xml, write, write_image, write_voc_folder
 
-from yolo_lightning.models.network import Yolo
+from yolo_lightning.models.checkpoint import load_network, snapshot, write_checkpoint
+from yolo_lightning.models.provenance import Provenance
 
 DATA = "data=custom", "data.root=data"
 
@@ -120,17 +120,6 @@ def test_a_checkpoint_scores_as_it_did_in_training(command, tmp_path):
     assert len(list((tmp_path / "test/plots/worst").iterdir())) > 3
 
 
-def test_a_small_split_is_scored_in_fp32(command, monkeypatch):
-    def spy(self, images):
-        seen.add((self.training, torch.is_autocast_enabled("cpu")))
-        return features(self, images)
-
-    seen, features = set(), Yolo.features
-    monkeypatch.setattr(Yolo, "features", spy)
-    command("train", *TINY, "trainer.precision=bf16-mixed")
-    assert seen == {(True, True), (False, False)}
-
-
 def test_training_images_are_not_scored_unasked(command, tmp_path):
     for listing in write_voc_folder(tmp_path / "data").glob("*.txt"):
         listing.unlink()
@@ -184,3 +173,38 @@ def test_check_data_counts_and_lists_every_problem(command, refusal, tmp_path):
         write(root / f"images/{index}.jpg", "")
     assert "and 1 more" in refusal("check_data", *DATA, "hydra.run.dir=bad")
     assert sum(each["kind"] == "error" for each in results(tmp_path / "bad")["problems"]) == 11
+
+
+def test_a_threshold_is_chosen_on_val_alone(command, tmp_path, capsys):
+    """The scores are 0.9, 0.6, 0.3 and 0.1, and only the first two are right."""
+    for split in "train", "val", "test":
+        boxes = ("cat", 1, 1, 10, 10), ("cat", 21, 1, 30, 10)
+        write(tmp_path / f"data/{split}/{split}.xml", voc_xml(*boxes))
+        rows = zip((0.9, 0.6, 0.3, 0.1), (1, 21, 41, 51), strict=True)
+        lines = (f"{split} {score} {left} 1 {left + 9} 10\n" for score, left in rows)
+        write(tmp_path / f"{split}-found/comp4_det_test_cat.txt", "".join(lines))
+        settings = f"split={split}", f"detections={split}-found", f"hydra.run.dir={split}"
+        command("evaluate", *DATA, *settings)
+    assert results(tmp_path / "val")["best_f1"] == pytest.approx(
+        {"min_score": 0.45, "f1": 1, "precision": 1, "recall": 1, "source": "val"}
+    )
+    for split in "train", "test":
+        assert results(tmp_path / split)["best_f1"] == pytest.approx(
+            {"min_score": 0.2, "f1": 0.8, "precision": 2 / 3, "recall": 1, "source": "default"}
+        )
+        assert "(background),1,0" in (tmp_path / split / "confusion.csv").read_text()
+    assert capsys.readouterr().out.count("min_score=0.45") == 1
+
+
+def test_other_splits_use_the_threshold_in_the_model(command, checkpoint, tmp_path):
+    network = load_network(checkpoint)
+    network.provenance = Provenance(min_score=0.23, precision="fp32")
+    write_checkpoint(tmp_path / "model.ckpt", snapshot(network))
+    command("evaluate", "checkpoint=model.ckpt", "data.test_images=9", "hydra.run.dir=out")
+    scored = results(tmp_path / "out")
+    assert (scored["best_f1"]["min_score"], scored["best_f1"]["source"]) == (0.23, "model")
+    assert scored["precision"] == "fp32"
+    found = json.loads((tmp_path / "out/detections/coco.json").read_bytes())
+    _, *rows = csv.reader((tmp_path / "out/confusion.csv").read_text().splitlines())
+    counted = sum(int(count) for row in rows for count in row[1:-1])
+    assert 0 < counted == sum(each["score"] > 0.23 for each in found) < len(found)

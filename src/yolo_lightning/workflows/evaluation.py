@@ -7,14 +7,22 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, field_validator
 
 from yolo_lightning.boxes import Detections
-from yolo_lightning.data.results import read_results, write_results
+from yolo_lightning.data.result_writing import write_results
+from yolo_lightning.data.results import read_results
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.data.statistics import describe
 from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.grid import suppress
-from yolo_lightning.inference.detector import Detector
+from yolo_lightning.inference.detector import MIN_SCORE, Detector
 from yolo_lightning.metrics.error_types import TYPES, VOC_SIMILAR, error_shares, similarity
-from yolo_lightning.metrics.operating_point import UNMATCHED, best_f1, confusions
+from yolo_lightning.metrics.operating_point import (
+    UNMATCHED,
+    OperatingPoint,
+    at_threshold,
+    best_f1,
+    confusions,
+)
+from yolo_lightning.metrics.ranking import Ranking
 from yolo_lightning.metrics.rescoring import rescore
 from yolo_lightning.metrics.scoring import Scoring
 from yolo_lightning.models.provenance import Precision
@@ -23,10 +31,18 @@ from yolo_lightning.reporting.drawing import draw_against_truth, save_image
 from yolo_lightning.reporting.terminal import print_score, print_table
 from yolo_lightning.system.components import Config, build
 from yolo_lightning.system.files import write_csv, write_json
+from yolo_lightning.system.names import percent_encoded, shortened
 from yolo_lightning.system.run_folder import RunFolder
+from yolo_lightning.system.run_outputs import record_outputs
 from yolo_lightning.workflows.scored_split import ScoredSplit
 
 Percentages = Annotated[list[NonNegativeFloat], Field(min_length=len(TYPES), max_length=len(TYPES))]
+THRESHOLD_SOURCES = {
+    "val": "the best on this validation split",
+    "model": "which training chose on validation data",
+    "default": "the default; split=val chooses one",
+    "metric.min_score": "which is metric.min_score",
+}
 
 
 def evaluate(config: Config, folder: RunFolder) -> dict[str, Any]:
@@ -74,7 +90,10 @@ class Evaluation(BaseModel):
         if self.suppress:
             found = [suppress(each, self.metric.nms_iou) for each in found]
 
-        results = split.score(found, self.metric) | self._explain(split, found, folder)
+        results = split.score(found, self.metric)
+        results["precision"] = detector.runtime.precision if detector else None
+        record_outputs(folder.path, "evaluate")
+        results |= self._explain(split, found, detector, folder)
         write_results(folder.path / "detections", split.split, split.samples, found, split.data)
         if other is not None:
             raised = [
@@ -110,17 +129,33 @@ class Evaluation(BaseModel):
         split.notes += notes
         return split.adopt(detections, str(path))
 
+    def _threshold(
+        self, split: str, rankings: list[Ranking], detector: Detector | None
+    ) -> tuple[OperatingPoint, str]:
+        """Tuned on any split but val, a threshold would flatter the model."""
+        if split == "val" and any(len(each.scores) for each in rankings):
+            return best_f1(rankings), "val"
+        stored = detector.runtime.provenance.min_score if detector else None
+        min_score, source = (MIN_SCORE, "default") if stored is None else (stored, "model")
+        if detector and detector.min_score > min_score:  # nothing weaker was kept
+            min_score, source = detector.min_score, "metric.min_score"
+        return at_threshold(rankings, min_score), source
+
     def _explain(
-        self, split: ScoredSplit, found: list[Detections], folder: RunFolder
+        self,
+        split: ScoredSplit,
+        found: list[Detections],
+        detector: Detector | None,
+        folder: RunFolder,
     ) -> dict[str, Any]:
         """Curves, confusions and error types: by VOC's matching at `metric.iou`, always."""
         metric, names, iou = split.voc_metric(found, self.metric), split.classes, self.metric.iou
         every = metric.rankings()
         rankings = [every[label] for label in split.labels]
-        point = best_f1(rankings)
+        point, source = self._threshold(split.split, rankings, detector)
         plots.precision_recall(folder.plots, names, rankings, iou)
 
-        sure = [each[each.scores > point.min_score] for each in found]
+        sure = [each[each.scores.astype(float) > point.min_score] for each in found]
         pairs = [confusions(*each, iou) for each in zip(sure, split.objects, strict=True)]
         matrix = np.zeros((len(split.data.classes) + 1,) * 2, int)
         np.add.at(matrix, tuple(np.concatenate(pairs).T), 1)
@@ -148,7 +183,7 @@ class Evaluation(BaseModel):
             plots.error_types(folder.plots, table)
             rows_of_shares = ((name, *row.tolist()) for name, row in table)
             write_csv(folder.path / "errors.csv", [("class", *TYPES), *rows_of_shares])
-        return {"best_f1": point._asdict(), "errors": errors}
+        return {"best_f1": point._asdict() | {"source": source}, "errors": errors}
 
     def _draw_worst(
         self, split: ScoredSplit, sure: list[Detections], mistakes: list[int], folder: RunFolder
@@ -160,16 +195,16 @@ class Evaluation(BaseModel):
                 picture = draw_against_truth(
                     sample.read(), sure[index], split.objects[index], self.metric.iou
                 )
-                name = f"{rank:02}_{sample.name.replace('/', '_')[-100:]}.jpg"
-                save_image(folder.plots / "worst" / name, picture)
+                name = shortened(percent_encoded(sample.name.replace("/", "_")[-100:]), 200)
+                save_image(folder.plots / "worst" / f"{rank:02}_{name}.jpg", picture)
 
 
 def _print(results: dict[str, Any], notes: list[str], folder: RunFolder) -> None:
     print_score(results)
     point = results["best_f1"]
     print(
-        f"Best F1 {point['f1']:.3f} at min_score={point['min_score']:.3g} "
-        f"(precision {point['precision']:.3f}, recall {point['recall']:.3f})"
+        f"F1 {point['f1']:.3f} (precision {point['precision']:.3f}, recall {point['recall']:.3f}) "
+        f"at min_score={point['min_score']:.3g}, {THRESHOLD_SOURCES[point['source']]}"
     )
     if errors := results["errors"]:
         print_table(list(errors), [[f"{share:.1%}" for share in errors.values()]])
