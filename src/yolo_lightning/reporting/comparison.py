@@ -1,42 +1,12 @@
 """Runs grouped by the settings that differ, and ranked on validation."""
 
-import os
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from yolo_lightning.errors import UserError
-from yolo_lightning.metrics.protocol_names import describe_protocol
-from yolo_lightning.system.run_folder import RunFolder, flatten
-
-_NOT_SETTINGS = ("seed", "resume", "logger.", "invocation.", "data.workers", "data.download")
-
-
-class Run:
-    def __init__(self, folder: RunFolder, name: str) -> None:
-        self.name = name
-        self.config = folder.read_config()
-        self.results, self.rows = folder.read_results(), folder.read_metrics()
-        self.status = self.results.get("status", "unfinished")
-        invocation = self.config.get("invocation", {})
-        self.choices, self.typed = invocation.get("choices", {}), invocation.get("keys", [])
-        values = {k: v for k, v in flatten(self.config).items() if not k.startswith(_NOT_SETTINGS)}
-        self.settings = {k: _hashable(v) for k, v in (self.choices | values).items()}
-
-    @cached_property
-    def best_row(self) -> dict[str, str]:
-        validated = [row for row in reversed(self.rows) if "val/map" in row]
-        return max(validated, key=lambda row: float(row["val/map"]), default={})
-
-    @property
-    def val_map(self) -> float | None:
-        """The best so far, for a run that is unfinished."""
-        if self.results:
-            return self.results.get("val_map")
-        return float(self.best_row["val/map"]) if self.best_row else None
+from yolo_lightning.reporting.runs import Run, by_data, find_runs, one_per_seed
 
 
 @dataclass
@@ -76,20 +46,27 @@ class Group:
 
 
 class Comparison:
-    def __init__(self, root: Path) -> None:
-        runs = _find_runs(root)
-        self.root, self.keys = root, _differing_keys(runs)
+    """Runs whose scores can be ranked: on one data set, by one protocol."""
+
+    def __init__(self, data: str, runs: list[Run], keys: list[str]) -> None:
+        self.data, self.protocol, self.keys = data, runs[0].protocol, keys
         members = defaultdict(list)
         for run in runs:
-            members[tuple(run.settings.get(key) for key in self.keys)].append(run)
-        self.groups = sorted(
-            (Group(*item) for item in members.items()),
-            key=lambda group: (group.val[0] is None, group.provisional, -(group.val[0] or 0)),
+            members[tuple(run.settings.get(key) for key in keys)].append(run)
+        self.groups: list[Group] = []
+        self.notes: list[str] = []
+        for values, same in members.items():
+            counted, notes = one_per_seed(same)
+            self.groups.append(Group(values, counted))
+            self.notes += notes
+        self.groups.sort(
+            key=lambda group: (group.val[0] is None, group.provisional, -(group.val[0] or 0))
         )
-        metrics = (run.config["metric"] for run in runs)
-        self.protocol = " or ".join(
-            dict.fromkeys(describe_protocol(each["protocol"], each["iou"]) for each in metrics)
-        )
+        if 0 < (unknown := sum(not run.data_id for run in runs)) < len(runs):
+            self.notes.append(
+                f"{unknown} of the runs on {data} did not record their data, and are matched by "
+                "their data settings alone."
+            )
 
     def table(self) -> list[list[Any]]:
         """A header, then a row a group."""
@@ -111,20 +88,24 @@ class Comparison:
         ]
 
 
-def _find_runs(root: Path) -> list[Run]:
-    if not root.is_dir():
-        raise UserError(f"runs: there is no folder {root}.")
-    runs = []
-    for place, folders, files in os.walk(root, followlinks=True):
-        folder = RunFolder(Path(place))
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        if folder.config.name in files and {"trainer", "metric"} <= folder.read_config().keys():
-            name = folder.path.relative_to(root).as_posix()
-            runs.append(Run(folder, root.name if name == "." else name))
-            folders.clear()
-    if not runs:
-        raise UserError(f"runs: there are no trainings in {root}.")
-    return runs
+def compare(root: Path) -> list[Comparison]:
+    """One for each data set and protocol among the trainings under `root`."""
+    runs = find_runs(root)
+    keys = _differing_keys(runs)
+    return [
+        Comparison(data, [run for run in same if run.protocol == protocol], keys)
+        for data, same in by_data(runs).items()
+        for protocol in dict.fromkeys(run.protocol for run in same)
+    ]
+
+
+def joint_table(comparisons: list[Comparison]) -> list[list[Any]]:
+    """If there are several, each row begins with the data and protocol that it is ranked in."""
+    header, *rows = comparisons[0].table()
+    if len(comparisons) == 1:
+        return [header, *rows]
+    rows = [[each.data, each.protocol, *row] for each in comparisons for row in each.table()[1:]]
+    return [["data", "protocol", *header], *rows]
 
 
 def _differing_keys(runs: list[Run]) -> list[str]:
@@ -144,10 +125,6 @@ def _differing_keys(runs: list[Run]) -> list[str]:
         if key not in typed and not follows:
             shown.append(key)
     return shown
-
-
-def _hashable(value: Any) -> Any:
-    return str(value) if isinstance(value, list) else value
 
 
 def _mean_and_spread(values: list[float | None]) -> tuple[float | None, float | None]:

@@ -20,21 +20,25 @@ from yolo_lightning.reporting.terminal import cell
 COLOURED = 10  # the best groups; the rest are grey
 
 
-def render_page(comparison: Comparison) -> str:
+def render_page(title: str, comparisons: list[Comparison]) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["cell"] = cell
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+    return template.render(title=title, sections=[_section(each) for each in comparisons])
+
+
+def _section(comparison: Comparison) -> dict[str, Any]:
     colours = [
         to_hex(f"C{index}") if index < COLOURED else "#c8c8c8"
         for index in range(len(comparison.groups))
     ]
-    return template.render(
-        comparison=comparison,
-        colours=colours,
-        curves=_curves(comparison, colours),
-        heat_map=_heat_map(comparison),
-        class_ap=_class_ap(comparison),
-    )
+    return {
+        "comparison": comparison,
+        "colours": colours,
+        "curves": _curves(comparison, colours),
+        "heat_map": _heat_map(comparison),
+        "class_ap": _class_ap(comparison),
+    }
 
 
 def _curves(comparison: Comparison, colours: list[str]) -> str:
