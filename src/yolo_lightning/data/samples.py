@@ -21,6 +21,8 @@ class Sample:
     path: Path | None = None
     digest: bytes = b""  # equal for copies of one image file
     id: int | str | None = None  # in COCO JSON
+    # Close for near-copies. None until it is taken, and empty if there is nothing to compare.
+    signature: bytes | None = field(default=None, kw_only=True, repr=False)
 
     def read(self, at_least: int | None = None) -> np.ndarray:
         """The image; see `ImageFile.decode` for `at_least`."""
@@ -31,6 +33,11 @@ class Sample:
     def fingerprint(self) -> str:
         """What a model or a run knows the image by, wherever it is and whatever its name."""
         return self.digest[:8].hex()
+
+    @property
+    def origin(self) -> str:
+        """What a message calls the image."""
+        return str(self.path or self.name)
 
     def to_learn(self) -> tuple[np.ndarray, np.ndarray]:
         """The boxes, in fractions of the image, and labels of the objects that are trained on."""
@@ -52,7 +59,7 @@ class Request(NamedTuple):
     """How much of a data set is needed."""
 
     split: str | None = None  # one of SPLITS, or "auto" for the last that exists. None: all
-    images: bool = True  # False lets image files be missing, and does not decode them
+    images: bool = True  # False lets image files be missing, and decodes only to hold out
 
 
 EVERYTHING = Request()
