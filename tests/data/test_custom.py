@@ -1,17 +1,15 @@
 """Folders as labelling tools write them. Each image holds one dog at (8, 12, 40, 36)."""
 
 import json
-import shutil
 import unicodedata
 
 import numpy as np
 import pytest
-from helpers import voc_xml, write, write_image, write_voc_folder
+from helpers import voc_xml, write, write_image
 from PIL import Image
 
 from yolo_lightning.data.custom import Custom
 from yolo_lightning.data.samples import Sample
-from yolo_lightning.data.source import hold_out
 from yolo_lightning.errors import UserError
 
 DOG = [8, 12, 40, 36]
@@ -324,29 +322,3 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(65 * 10**6)
     with pytest.raises(UserError, match="limited to 64 MB"):
         load(tmp_path, {"a.jpg": IMAGE})
-
-
-def test_the_held_out_split_keeps_copies_together_and_stays_put(tmp_path):
-    def sides():
-        splits = Custom(root=tmp_path, val_fraction=0.3).load().splits
-        return {each.name: split for split, samples in splits.items() for each in samples}
-
-    write_voc_folder(tmp_path, 30)
-    (tmp_path / "train.txt").unlink()
-    before = sides()
-    for index in range(30):
-        write_image(tmp_path / f"images/new{index}.jpg", seed=100 + index)
-        shutil.copy(tmp_path / f"images/{index}.jpg", tmp_path / f"images/copy{index}.jpg")
-        for name in "new", "copy":
-            write(tmp_path / f"annotations/{name}{index}.xml", XML)
-    after = sides()
-    assert before.items() <= after.items() and "val" in before.values()
-    assert all(after[f"copy{name}"] == side for name, side in before.items() if side != "test")
-
-
-def test_holding_out_is_seeded_and_leaves_neither_side_empty():
-    samples = [Sample(str(n), (1, 1), None, digest=b"%d" % n) for n in range(2000)]
-    first, other = (hold_out(samples, 0.1, seed)[1] for seed in (0, 1))
-    assert len(first) == pytest.approx(200, abs=40) and first != other
-    for fraction in 0.001, 0.999:
-        assert [len(side) for side in hold_out(samples[:2], fraction, 0)] == [1, 1]

@@ -13,6 +13,12 @@ import torch
 
 from yolo_lightning.boxes import Objects, Size, has_area
 from yolo_lightning.data.folder import parts_of, stem
+from yolo_lightning.data.near_copies import (
+    THUMBNAIL,
+    earlier_look_alikes,
+    roboflow_sources,
+    signature_of,
+)
 from yolo_lightning.data.problems import Problems
 from yolo_lightning.data.records import Record
 from yolo_lightning.data.samples import SPLITS, Request, Sample
@@ -31,6 +37,7 @@ class Facts(NamedTuple):
     size: Size
     orientation: int
     digest: bytes
+    signature: bytes | None  # None if the image was not decoded
 
 
 def check_splits(
@@ -55,7 +62,6 @@ def check_splits(
                     raise facts
                 samples.append(_sample(record, facts, labels, problems))
         checked[split] = _with_distinct_names(samples)
-    note_copies(checked, problems)
     _note_similar_names(classes, problems)
     return checked
 
@@ -72,11 +78,23 @@ def inspect_all(inspect: Callable[[T], R], items: Sequence[T], split: str) -> It
 def inspect_image(path: Path, decode: bool = True) -> Facts | UserError:
     try:
         file = ImageFile.open(path)
-        if decode:
-            file.decode(at_least=1)
+        signature = signature_of(file.decode(at_least=THUMBNAIL)) if decode else None
     except UserError as error:
         return error
-    return Facts(file.size, file.orientation, hashlib.sha256(file.content).digest())
+    return Facts(file.size, file.orientation, hashlib.sha256(file.content).digest(), signature)
+
+
+def inspect_pixels(sample: Sample) -> Facts | UserError:
+    """For a sample that reads its image in its own way."""
+    try:
+        image = sample.read()
+    except (UserError, OSError) as error:
+        return UserError(f"{sample.origin}: {error}")
+    if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,)):
+        return UserError(f"{sample.origin}: read() should give uint8 of (height, width, 3).")
+    size = image.shape[1], image.shape[0]
+    digest = hashlib.sha256(b"%d,%d:" % size + image.tobytes()).digest()
+    return Facts(size, 1, digest, signature_of(image))
 
 
 def _inspect(record: Record, request: Request) -> Facts | UserError | None:
@@ -112,7 +130,8 @@ def _sample(
     )
     name = stem(record.image.name if record.image else parts_of(record.name)[-1])
     size, digest = (facts.size, facts.digest) if facts else (record.size or (0, 0), b"")
-    return Sample(name, size, objects[kept], record.image, digest, record.id)
+    signature = facts.signature if facts else None
+    return Sample(name, size, objects[kept], record.image, digest, record.id, signature=signature)
 
 
 def _fit_to_image(
@@ -193,13 +212,27 @@ def _with_distinct_names(samples: list[Sample]) -> list[Sample]:
 
 
 def note_copies(splits: dict[str, list[Sample]], problems: Problems) -> None:
-    first: dict[bytes, tuple[str, Sample]] = {}
-    for split, samples in splits.items():
-        for sample in samples:
-            home, other = first.setdefault(sample.digest, (split, sample))
-            if home != split and sample.digest:
-                kind = f"duplicate images in both {home} and {split}"
-                problems.note(kind, f"{sample.path} is a copy of {other.path}")
+    """Note each image that has a copy or near-copy in an earlier split."""
+    if len(splits) < 2:
+        return
+    samples = [sample for split in SPLITS for sample in splits.get(split, ())]
+    sides = np.repeat(range(len(SPLITS)), [len(splits.get(split, ())) for split in SPLITS])
+    look_alikes = earlier_look_alikes(samples, sides)
+    first: dict[bytes | str, int] = {}
+    for index, (sample, source) in enumerate(zip(samples, roboflow_sources(samples), strict=True)):
+        copy = first.setdefault(sample.digest, index) if sample.digest else index
+        sibling = first.setdefault(source, index) if source else index
+        for other, kind, relation in (
+            (copy, "duplicate images", "is a copy of"),
+            (look_alikes.get(index, index), "near-copies", "looks like"),
+            (sibling, "near-copies by Roboflow name", "is named like"),
+        ):
+            if other != index and sides[other] < sides[index]:
+                problems.note(
+                    f"{kind} in both {SPLITS[sides[other]]} and {SPLITS[sides[index]]}",
+                    f"{sample.origin} {relation} {samples[other].origin}",
+                )
+                break
 
 
 def _note_similar_names(classes: list[str], problems: Problems) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from yolo_lightning.boxes import Objects
-from yolo_lightning.data.checks import Facts, inspect_all, inspect_image, note_copies
+from yolo_lightning.data.checks import Facts, inspect_all, inspect_image
 from yolo_lightning.data.problems import Problems
 from yolo_lightning.data.records import clean_name
 from yolo_lightning.data.samples import SPLITS, DataSet, Request, Sample
@@ -47,7 +47,6 @@ class ClassFolders(DataSource):
             for name in sorted(images.keys() - {*classes}):
                 raise UserError(f"{places[split] / name}: the train split has no such class.")
             splits[split] = _samples(images, classes, split, problems)
-        note_copies(splits, problems)
         return DataSet(f"class folders in {self.root}", classes, splits, problems)
 
 
@@ -79,7 +78,9 @@ def _samples(
     for (path, label), facts in zip(pairs, inspected, strict=True):
         if isinstance(facts, Facts):
             whole = Objects(np.array([[0, 0, *facts.size]], float), label, easy)
-            samples.append(Sample(path.stem, facts.size, whole, path, facts.digest))
+            samples.append(
+                Sample(path.stem, facts.size, whole, path, facts.digest, signature=facts.signature)
+            )
         else:
             problems.error(str(facts))
     return samples

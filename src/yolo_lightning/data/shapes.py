@@ -65,7 +65,8 @@ def _scene(split: str, index: int) -> Scene:
     labels = rng.integers(len(CLASSES), size=len(boxes))
     objects = Objects(np.array(boxes, float), labels, np.zeros(len(boxes), bool))
     name = f"{split}_{index:05}"
-    return Scene(name, (SIDE, SIDE), objects, digest=rng.bytes(8))
+    # Each is drawn independently, so none needs painting for a search for near-copies.
+    return Scene(name, (SIDE, SIDE), objects, digest=rng.bytes(8), signature=b"")
 
 
 def _touch(a: list[int], b: list[int]) -> bool:

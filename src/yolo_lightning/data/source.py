@@ -1,13 +1,21 @@
-"""The settings that every choice of `data` shares, and the step that ends every load."""
+"""The settings that every choice of `data` shares, and the steps that end every load."""
 
-import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Collection
+from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
+from yolo_lightning.boxes import Objects
+from yolo_lightning.data.checks import inspect_all, inspect_image, inspect_pixels, note_copies
+from yolo_lightning.data.hold_out import hold_out, with_validation
+from yolo_lightning.data.problems import Problems
 from yolo_lightning.data.samples import EVERYTHING, SPLITS, DataSet, Request, Sample
+from yolo_lightning.errors import UserError
 
 
 class DataSource(BaseModel, ABC):
@@ -23,39 +31,95 @@ class DataSource(BaseModel, ABC):
     def read(self, request: Request) -> DataSet:
         """The splits that the data comes with."""
 
-    def load(self, request: Request = EVERYTHING) -> DataSet:
-        """The data, with a validation split taken from training if it has none."""
+    def load_as_given(self, request: Request = EVERYTHING) -> DataSet:
+        """The checked data, in the splits that it comes with."""
         data = self.read(request)
+        _refuse_unusable(data, f"{type(self).__name__}.read")
+        splits, problems = data.splits, Problems(data.problems)
+        if request.images:
+            splits = {split: _identified(splits[split], split, problems) for split in splits}
+        note_copies(splits, problems)
+        return replace(data, splits=splits, problems=problems)
+
+    def load(self, request: Request = EVERYTHING, *, trained_on: Collection[str] = ()) -> DataSet:
+        """The data, with a validation split taken from training if it has none.
+
+        It avoids the fingerprints in `trained_on` and their near-copies, unless that is everything.
+        """
+        data = self.load_as_given(request)
         if "val" in data.splits or "train" not in data.splits or not self.val_fraction:
             return data
-        train, val = hold_out(data.splits["train"], self.val_fraction, self.split_seed)
-        if not val:
-            return data
-        splits = data.splits | {"train": train, "val": val}
-        return replace(
-            data,
-            held_out=True,
-            splits={name: splits[name] for name in SPLITS if name in splits},
+        train = data.splits["train"]
+        if not request.images:  # the hold-out depends on the pixels, so read those that are there
+            found = zip(train, inspect_all(_identify, train, "train"), strict=True)
+            train = [new if isinstance(new, Sample) else old for old, new in found]
+            data = replace(data, splits=data.splits | {"train": train})
+        held = hold_out(train, self.val_fraction, self.split_seed, data.problems, trained_on)
+        return with_validation(data, held)
+
+
+def _refuse_unusable(data: DataSet, reader: str) -> None:
+    if not isinstance(data, DataSet):
+        raise UserError(f"{reader} should return a DataSet, not {type(data).__name__}.")
+    known = set(range(len(data.classes)))
+    for split, samples in data.splits.items():
+        if split not in SPLITS:
+            raise UserError(f"{reader}: the split {split!r} is not one of {', '.join(SPLITS)}.")
+        for sample in samples:
+            if not (isinstance(sample, Sample) and isinstance(sample.objects, Objects)):
+                raise UserError(f"{reader}: {split} should hold Samples, each with its Objects.")
+            if fault := _fault(sample.objects, known):
+                raise UserError(f"{reader}: {sample.origin} {fault}.")
+
+
+def _fault(objects: Objects, known: set[int]) -> str | None:
+    boxes, labels, difficult = arrays = objects.boxes, objects.labels, objects.difficult
+    if not (
+        all(isinstance(each, np.ndarray) for each in arrays)
+        and boxes.shape == (labels.size, 4)
+        and labels.shape == difficult.shape == (labels.size,)
+        and labels.dtype.kind in "iu"
+        and difficult.dtype == bool
+    ):
+        return "needs NumPy arrays of boxes (n, 4), integer labels (n,) and bool difficult (n,)"
+    if unknown := set(labels.tolist()) - known:
+        return f"has the label {min(unknown)}, but the classes are numbered 0 to {len(known) - 1}"
+    return None
+
+
+def _identified(samples: list[Sample], split: str, problems: Problems) -> list[Sample]:
+    """The samples, each with a digest and a signature. Those that cannot be read are errors."""
+    if all(map(_is_identified, samples)):
+        return samples
+    found = list(inspect_all(_identify, samples, split))
+    for each in found:
+        if isinstance(each, UserError):
+            problems.error(str(each))
+    return [each for each in found if isinstance(each, Sample)]
+
+
+def _is_identified(sample: Sample) -> bool:
+    return bool(sample.digest) and sample.signature is not None
+
+
+def _identify(sample: Sample) -> Sample | UserError:
+    if _is_identified(sample):
+        return sample
+    # A subclass's file may not be the image: many frames can share the path of one video.
+    if type(sample).read is not Sample.read:
+        facts = inspect_pixels(sample)
+    elif isinstance(sample.path, Path):
+        facts = inspect_image(sample.path)
+    else:
+        return UserError(f"{sample.name}: a Sample needs a pathlib.Path, or a read() of its own.")
+    if isinstance(facts, UserError):
+        return facts
+    if facts.size != tuple(sample.size):
+        return UserError(
+            f"{sample.origin}: the Sample's width and height are {tuple(sample.size)}, "
+            f"but the upright image's are {facts.size}."
         )
-
-
-def hold_out(
-    samples: list[Sample], fraction: float, seed: int
-) -> tuple[list[Sample], list[Sample]]:
-    """Split off about `fraction` of the samples.
-
-    Each image's side depends on its own bytes alone, so copies stay together, and adding or
-    renaming files moves nothing. Only a set so small that a side would be empty is adjusted.
-    """
-    draws = [
-        int.from_bytes(hashlib.sha256(b"%d:" % seed + sample.digest).digest()[:6], "big") / 2**48
-        for sample in samples
-    ]
-    distinct = sorted(set(draws))
-    if len(distinct) < 2:
-        return samples, []
-    threshold = min(max(fraction, distinct[1]), distinct[-1])
-    return (
-        [sample for sample, draw in zip(samples, draws, strict=True) if draw >= threshold],
-        [sample for sample, draw in zip(samples, draws, strict=True) if draw < threshold],
-    )
+    sample = copy(sample)  # not replace(): a subclass may have an __init__ of its own
+    object.__setattr__(sample, "digest", sample.digest or facts.digest)
+    object.__setattr__(sample, "signature", facts.signature)
+    return sample
