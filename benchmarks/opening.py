@@ -2,7 +2,8 @@
 
     python benchmarks/opening.py
 
-The images are 64 px JPEGs with three boxes each, so that decoding does not hide the rest.
+The images are 64 px JPEGs with three boxes each, so that decoding does not hide the rest. They
+are all different, and then all alike, which is the other extreme for the search for near-copies.
 """
 
 import json
@@ -26,13 +27,17 @@ print(time.perf_counter() - began, peak() - before)
 BOX = "<bndbox><xmin>9</xmin><ymin>9</ymin><xmax>40</xmax><ymax>40</ymax></bndbox>"
 
 
-def write_data(root: Path, count: int) -> None:
+def picture(seed: int) -> bytes:
+    coarse = np.random.default_rng(seed).integers(0, 256, (8, 8, 3), np.uint8)
+    return cv2.imencode(".jpg", cv2.resize(coarse, (64, 64)))[1].tobytes()
+
+
+def write_data(root: Path, count: int, alike: bool) -> None:
     for name in ("images", "labels", "annotations"):
         (root / name).mkdir()
-    jpeg = cv2.imencode(".jpg", np.zeros((64, 64, 3), np.uint8))[1].tobytes()
     xml = f"<annotation>{f'<object><name>a</name>{BOX}</object>' * 3}</annotation>"
     for n in range(count):
-        (root / f"images/{n}.jpg").write_bytes(jpeg + b"%d" % n)  # no two alike
+        (root / f"images/{n}.jpg").write_bytes(picture(0 if alike else n) + b"%d" % n)
         (root / f"labels/{n}.txt").write_text("0 0.4 0.4 0.5 0.5\n" * 3)
         (root / f"annotations/{n}.xml").write_text(xml)
     box = {"category_id": 1, "bbox": [8, 8, 32, 32]}
@@ -45,9 +50,9 @@ def write_data(root: Path, count: int) -> None:
     (root / "classes.txt").write_text("a")
 
 
-def measure(count: int) -> dict[str, list[float]]:
+def measure(count: int, alike: bool) -> dict[str, list[float]]:
     with tempfile.TemporaryDirectory() as place:
-        write_data(Path(place), count)
+        write_data(Path(place), count, alike)
         return {
             name: [
                 *map(
@@ -55,13 +60,14 @@ def measure(count: int) -> dict[str, list[float]]:
                     subprocess.check_output([sys.executable, "-c", OPEN, place, name]).split(),
                 )
             ]
-            for name in ("voc", "coco", "yolo")
+            for name in (("yolo",) if alike else ("voc", "coco", "yolo"))
         }
 
 
 if __name__ == "__main__":
-    small, large = measure(10_000), measure(100_000)
-    for name in small:
-        (t0, m0), (t1, m1) = small[name], large[name]
-        print(f"{name:<5}{t0:.1f} to {t1:.1f} s ({t1 / t0:.1f}×)  ", end="")
-        print(f"{m0:.0f} to {m1:.0f} MB ({m1 / m0:.1f}×)")
+    for alike in False, True:
+        small, large = measure(10_000, alike), measure(100_000, alike)
+        for name in small:
+            (t0, m0), (t1, m1) = small[name], large[name]
+            print(f"{name + ', alike' * alike:<13}{t0:.1f} to {t1:.1f} s ({t1 / t0:.1f}×)", end="")
+            print(f"  {m0:.0f} to {m1:.0f} MB ({m1 / m0:.1f}×)")
