@@ -20,11 +20,12 @@ import numpy as np
 import torch
 
 from yolo_lightning.data.augment import A, Augmentation
-from yolo_lightning.data.batches import BatchDataset, BatchPlan
+from yolo_lightning.data.batch import BatchPlan
+from yolo_lightning.data.batches import BatchDataset
 from yolo_lightning.data.devkit import Devkit
 from yolo_lightning.data.samples import Request, Sample
 from yolo_lightning.grid import encode
-from yolo_lightning.system.hardware import keep_freed_memory
+from yolo_lightning.system.allocator import keep_freed_memory
 
 SIDE, BATCH = 448, 16
 PLAIN = A.Compose(

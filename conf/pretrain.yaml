@@ -8,6 +8,10 @@ defaults:
   - logger: wandb
   - _self_
 
+module:
+  _target_: yolo_lightning.training.classifier.ClassifierModule
+callbacks: {}
+
 data:
   _target_: yolo_lightning.data.class_folders.ClassFolders
   root: ???
@@ -24,6 +28,7 @@ seed: 0
 resume: null
 init_from: null
 allow_scratch: true
+trust_code: false
 
 hydra:
   sweep:

@@ -11,12 +11,19 @@ defaults:
   - metric: default
   - logger: wandb
   - data: shapes
+  - callbacks: null
   - experiment: null
+  - debug: null
+
+module:
+  _target_: yolo_lightning.YoloModule
+callbacks: {}
 
 seed: 0
 resume: null
 init_from: null
 allow_scratch: true
+trust_code: false
 
 hydra:
   sweep:

@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import sys
@@ -75,3 +76,10 @@ def pretrained(tmp_path_factory):
     path = tmp_path_factory.mktemp("trunk") / "trunk.ckpt"
     write_checkpoint(path, snapshot(Yolo(tiny_architecture(trunk=trunk))))
     return "++model.trunk.model=test_convnext", f"init_from={path}", "++model.head.filters=16"
+
+
+@pytest.fixture
+def reports(caplog, monkeypatch):
+    """What Lightning logs, such as a profiler's summary."""
+    monkeypatch.setattr(logging.getLogger("lightning.pytorch"), "handlers", [caplog.handler])
+    return caplog

@@ -29,6 +29,11 @@ TINY_MODEL = [
 ]
 TINY = [*TINY_MODEL, "data.train_images=32", "data.val_images=7", "data.test_images=9"]
 
+# The same network with enough steps to find most shapes, in a few seconds.
+LEARNING = [*TINY, "optimizer=adamw", "optimizer.lr=0.01", "model.dropout=0", "data.batch_size=16"]
+LEARNING += ["data.train_images=512", "data.val_images=64", "data.test_images=64", "augment=none"]
+LEARNING += ["trainer.max_epochs=10"]
+
 
 def tiny_architecture(**changes):
     settings = {
@@ -88,6 +93,25 @@ def write_voc_folder(root, count=12, names=("cat", "dog")):
     write(root / "train.txt", "\n".join(str(n) for n in range(count) if n % 3))
     write(root / "test.txt", "\n".join(str(n) for n in range(count) if not n % 3))
     return root
+
+
+def write_blocks(root, count=48, first=0):
+    """YOLO labels without splits: a red or a blue block on a mottled ground, easy to learn."""
+    write(root / "classes.txt", "red\nblue")
+    for index in range(first, first + count):
+        rng = np.random.default_rng(index)
+        ground = Image.fromarray(rng.integers(0, 160, (8, 8, 3), np.uint8))
+        image, (width, height) = np.array(ground.resize((32, 32))), rng.integers(10, 16, 2)
+        left, top = rng.integers(0, 33 - width), rng.integers(0, 33 - height)
+        image[top : top + height, left : left + width] = ((255, 0, 0), (0, 0, 255))[index % 2]
+        Image.fromarray(image).save(root / f"{index}.png")
+        box = np.array([left + width / 2, top + height / 2, width, height]) / 32
+        write(root / f"{index}.txt", " ".join(map(str, [index % 2, *box])))
+    return root
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def results(folder):

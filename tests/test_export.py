@@ -106,8 +106,11 @@ def test_a_useless_int8_export_is_not_kept(refusal, trained, tmp_path, monkeypat
     assert not (tmp_path / "out").exists()
 
 
-def test_int8_refuses_a_source_that_is_useless(refusal, trained, checkpoint, tmp_path):
-    assert "finds next to nothing" in refusal("export", f"checkpoint={checkpoint}", *INT8)
+def test_int8_says_when_its_source_is_useless(
+    command, refusal, trained, checkpoint, tmp_path, capsys
+):
+    command("export", f"checkpoint={checkpoint}", *INT8, "hydra.run.dir=weak")
+    assert "finds next to nothing" in capsys.readouterr().out
     write_checkpoint(tmp_path / "constant.ckpt", snapshot(make_constant(load_network(trained))))
     assert "same boxes for every image" in refusal("export", "checkpoint=constant.ckpt", *INT8)
 

@@ -1,6 +1,7 @@
 """The switches of the second recipe, all on together."""
 
 import signal
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -28,7 +29,12 @@ def test_it_says_what_it_chose(command, pretrained, tmp_path, capsys):
     out = capsys.readouterr().out
     for chosen in "grid_size=14", "image_size=224", "cached_views=12", "trainer.max_epochs=":
         assert chosen in out
-    assert len(list((tmp_path / "run/wandb").rglob("*.png"))) == 2
+    config, epochs = (
+        (tmp_path / "run/config.yaml").read_text(),
+        results(tmp_path / "run")["max_epochs"],
+    )
+    assert "auto" not in config and "grid_size: 14" in config and f"max_epochs: {epochs}" in config
+    assert len(list((tmp_path / "run/wandb").rglob("*.jpg"))) == 2
 
 
 def test_the_trunk_sees_each_view_once(command, run, monkeypatch):
@@ -40,7 +46,9 @@ def test_the_trunk_sees_each_view_once(command, run, monkeypatch):
 
     monkeypatch.setattr(Yolo, "features", counting)
     command("train", *run)
-    assert len(seen) == len(set(seen)) == 2 * 16 + 7 + 9
+    counts = Counter(image for image in seen if any(image))  # not the blank one that packs weights
+    # The final score is taken from the validation images themselves.
+    assert sorted(counts.values()) == [1] * (2 * 16 + 9) + [2] * 7
 
 
 def test_the_cache_changes_only_the_rounding(command, run, tmp_path, monkeypatch):

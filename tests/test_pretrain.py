@@ -8,7 +8,7 @@ from PIL import Image
 
 from yolo_lightning.data.class_folders import ClassFolders
 from yolo_lightning.system.run_folder import RunFolder
-from yolo_lightning.training.pretraining import ClassifierModule
+from yolo_lightning.training.classifier import ClassifierModule
 
 COLOURS = ["black", "blue", "green", "red", "train", "white", "yellow"]
 RUN = [f"model.trunk.layers={TRUNK}", "data.root=data", "data.image_size=32", "data.batch_size=14"]
@@ -70,6 +70,8 @@ def test_two_processes_equal_one(command, data, tmp_path):
 
 def test_class_folders_alone_give_up_a_validation_split(data):
     write(data / "train/red/._0.PNG", "a resource fork")
+    write(data / "train/run/config.yaml", "invocation: {command: pretrain}")
+    write(data / "train/run/plots/learning_curves.png", "")
     write(data / "train/.ipynb_checkpoints/0.png", "")
     loaded = ClassFolders(root=data / "train", val_fraction=0.25).load()
     assert loaded.classes == tuple(COLOURS) and loaded.held_out

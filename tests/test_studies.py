@@ -12,7 +12,7 @@ import pytest
 from helpers import TINY, TRUNK, finish, results, write, write_voc_folder
 from omegaconf import OmegaConf
 
-from yolo_lightning.cli.entry import CONF
+from yolo_lightning.system.presets import CONF
 from yolo_lightning.system.run_folder import flatten
 
 STUDIES = Path(__file__).parents[1] / "experiments"

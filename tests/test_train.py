@@ -14,11 +14,19 @@ from helpers import (
 )
 from hydra import compose, initialize_config_dir
 
+from yolo_lightning import Detector
 from yolo_lightning.cli.config import resolve
-from yolo_lightning.cli.entry import CONF
+from yolo_lightning.data.batch import BatchPlan
+from yolo_lightning.data.batches import BatchDataset
+from yolo_lightning.data.shapes import Shapes
+from yolo_lightning.data.source import DataSource
 from yolo_lightning.system.components import build
+from yolo_lightning.system.presets import CONF
 from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training.module import YoloModule
+from yolo_lightning.training.scorer import Scorer
+from yolo_lightning.workflows.training.loggers import make_loggers
+from yolo_lightning.workflows.training.trainer import make_trainer
 
 CHOICES = [
     f"{path.parent.name}={path.stem}"
@@ -27,16 +35,39 @@ CHOICES = [
 ]
 
 
+FINETUNED = "experiment=finetune", "experiment=voc_cpu", "experiment=voc_gpu"
+SHAPES = Shapes(train_images=2, val_images=1, test_images=1).load().splits["train"]
+
+
 def composed(*overrides):
     with initialize_config_dir(str(CONF), version_base="1.3"):
         return resolve(compose("train", list(overrides)))
 
 
 @pytest.mark.parametrize("choice", CHOICES)
-def test_every_config_composes_and_builds(choice):
-    config = composed(choice, *["data.root=."] * (choice == "data=custom"))
-    groups = [name for name, value in config.items() if isinstance(value, dict)]
-    assert len(groups) == 9 and all(build(config, group) is not None for group in groups)
+def test_every_config_builds_a_network_that_its_loss_can_train(choice, tmp_path):
+    small = (
+        "data.image_size=32",
+        "model.grid_size=2",
+        "model.pretrained=false",
+        "model.freeze=false",
+    )
+    small += (
+        "model.cached_views=0",
+        "++model.trunk.drop_stages=0" if choice in FINETUNED else "seed=0",
+    )
+    config = composed(choice, *small, *["data.root=."] * (choice == "data=custom"))
+    parts = {key: config[key] for key in ("loss", "optimizer", "schedule", "metric")}
+    module = YoloModule(config["model"], ["a", "b"], 32, **parts)
+    batch = BatchDataset(SHAPES, 32, module.encode, build(config, "augment"))[
+        BatchPlan([0, 1], (0,))
+    ]
+    batch.targets[..., 5].clamp_(max=1)
+    module.loss_terms(module.predict_grid(batch), batch)["loss"].backward()
+    assert 0 < module.network.head.output.weight.grad.norm() < torch.inf
+    assert isinstance(build(config, "data"), DataSource)
+    folder = RunFolder(tmp_path)
+    assert make_loggers(config, folder) and make_trainer(config, folder, "", False)
 
 
 def test_the_paper_experiment_is_the_papers_setting():
@@ -83,20 +114,26 @@ def test_a_run_learns_and_fills_its_folder(command, tmp_path, capsys):
 
 
 def test_best_is_chosen_on_validation_and_test_is_scored_once(command, tmp_path, monkeypatch):
-    scripted, splits, finish = iter([0.1, 0.7, 0.2, 0.9]), [], YoloModule._finish_scoring
-    seen = []
+    scripted, splits, seen = iter([0.1, 0.7, 0.2, 0.7, 0.9]), [], []
+    finish, predict = Scorer.finish, YoloModule.predict_grid
 
     def score(self, split):
-        splits.append(split)
-        seen.append(self.network.head.output.weight.detach().clone())
-        return finish(self, split) | {"map": next(scripted)}
+        score, min_score = finish(self, split)
+        splits.append(score["images"])
+        return score | {"map": next(scripted)}, min_score
 
-    monkeypatch.setattr(YoloModule, "_finish_scoring", score)
+    def spy(self, batch):
+        if not self.training and batch.plan.indices[0] == 0:
+            seen.append(getattr(self.network, "network", self.network).head.output.weight.clone())
+        return predict(self, batch)
+
+    monkeypatch.setattr(Scorer, "finish", score)
+    monkeypatch.setattr(YoloModule, "predict_grid", spy)
     command("train", *TINY, "trainer.max_epochs=3", "hydra.run.dir=run")
 
-    assert splits == ["val", "val", "val", "test"]
+    assert splits == [7, 7, 7, 7, 9]
     assert results(tmp_path / "run")["val_map"] == 0.7
-    assert torch.equal(seen[3], seen[1])
+    assert torch.equal(seen[3], seen[1]) and torch.equal(seen[4], seen[1])
     assert torch.equal(weights(tmp_path / "run", "best")["network.head.output.weight"], seen[1])
     assert torch.equal(weights(tmp_path / "run", "last")["network.head.output.weight"], seen[2])
 
@@ -225,3 +262,37 @@ def test_a_server_that_is_down_says_where_the_archives_go(refusal, tmp_path, mon
     monkeypatch.setattr("torchvision.datasets.voc.download_and_extract_archive", down)
     message = refusal("train", "data=voc2007", "data.download=true")
     assert "VOCtrainval_06-Nov-2007.tar" in message and f"put it in {tmp_path / 'data'}" in message
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["data.image_size=4096"], "the fully connected head takes up to 2048 px"),
+        (["data.image_size=2048", "model.head.layers=yolo"], "the limit is 1,000,000,000"),
+        (["data.image_size=2048", "data.batch_size=4096"], "A batch needs at least"),
+    ],
+)
+def test_what_cannot_fit_in_memory_is_refused(refusal, settings, message):
+    assert message in refusal("train", *TINY, "data.train_images=4096", *settings)
+
+
+def test_a_score_is_that_of_the_model_as_it_ships(command, tmp_path, monkeypatch):
+    for place in "inference.optimised", "workflows.training.trainer":
+        monkeypatch.setattr(f"yolo_lightning.{place}.best_dtype", lambda _: torch.bfloat16)
+    monkeypatch.setattr("yolo_lightning.inference.optimised._pack", lambda _: None)  # on any CPU
+    for trained_in, precision in ("null", "bf16"), ("32-true", "fp32"):
+        settings = f"trainer.precision={trained_in}", "trainer.max_epochs=6"
+        command("train", *TINY, *settings, f"hydra.run.dir={precision}")
+        command(
+            "evaluate",
+            f"checkpoint={precision}",
+            "data.test_images=9",
+            f"hydra.run.dir={precision}-out",
+        )
+        trained, scored = results(tmp_path / precision), results(tmp_path / f"{precision}-out")
+        assert trained["map"] == pytest.approx(scored["map"]) != 0
+        runtime = Detector.load(tmp_path / precision).runtime
+        assert trained["precision"] == runtime.precision == precision
+        # Outputs that went through bf16 would survive another rounding to it.
+        offsets = runtime.model.network(torch.zeros(1, 32, 32, 3, dtype=torch.uint8)).offsets
+        assert (offsets.bfloat16() != offsets).float().mean() > 0.9

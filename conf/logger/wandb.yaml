@@ -1,4 +1,4 @@
-_target_: yolo_lightning.training.dashboard.Dashboard
+_target_: yolo_lightning.training.loggers.dashboard.Dashboard
 mode: offline
 project: yolo_lightning
 entity: null

@@ -1,4 +1,3 @@
-_target_: yolo_lightning.training.recipe.ModelSettings
 grid_size: 7
 boxes_per_cell: 2
 dropout: 0.5

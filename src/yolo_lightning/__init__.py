@@ -5,12 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from yolo_lightning.boxes import Detections
+    from yolo_lightning.cli.commands import run
     from yolo_lightning.errors import UserError
     from yolo_lightning.inference.detector import Detector
+    from yolo_lightning.training.datamodule import YoloDataModule
+    from yolo_lightning.training.module import YoloModule
 
-__all__ = ["Detections", "Detector", "UserError"]
+__all__ = ["Detections", "Detector", "UserError", "YoloDataModule", "YoloModule", "run"]
 
-_HOMES = {"Detections": "boxes", "Detector": "inference.detector", "UserError": "errors"}
+_HOMES = {
+    "Detections": "boxes",
+    "Detector": "inference.detector",
+    "UserError": "errors",
+    "YoloDataModule": "training.datamodule",
+    "YoloModule": "training.module",
+    "run": "cli.commands",
+}
 
 
 def __getattr__(name: str) -> Any:

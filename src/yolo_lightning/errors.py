@@ -1,6 +1,5 @@
 """The failures that are reported as one message instead of a traceback."""
 
-import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -34,16 +33,6 @@ class Stopped(BaseException):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.exit_status = 128 + signal_number
-
-
-def stop_on_signals() -> None:
-    """From now on SIGTERM and Ctrl-C raise `Stopped` at once."""
-
-    def stop(number: int, frame: object) -> None:
-        raise Stopped(number)
-
-    signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGINT, stop)
 
 
 @contextmanager

@@ -1,10 +1,11 @@
 """Train a trunk as a classifier, for `train init_from=` to start from."""
 
-from yolo_lightning.cli.training import run_training_command
+from yolo_lightning.cli.entry import run_command
+from yolo_lightning.cli.job import run_job as task
 
 
 def main() -> None:
-    run_training_command("pretrain")
+    run_command("pretrain", task)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """Train a detector, then score it."""
 
-from yolo_lightning.cli.training import run_training_command
+from yolo_lightning.cli.entry import run_command
+from yolo_lightning.cli.job import run_job as task
 
 
 def main() -> None:
-    run_training_command("train")
+    run_command("train", task)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,23 @@
 
 import os
 import signal
+import subprocess
 
 import psutil
 import pytest
+import torch
 from helpers import TINY, assert_same_weights, finish, results, start, wait_for
+from lightning.pytorch.strategies import SingleDeviceStrategy, Strategy
 
 from yolo_lightning.cli import layout
 from yolo_lightning.cli.layout import Layout
+from yolo_lightning.cli.sweep import Sweep
+from yolo_lightning.data.shapes import Shapes
+from yolo_lightning.models.checkpoint import load_network
+from yolo_lightning.system.hardware import loader_workers
 from yolo_lightning.system.launcher import Launcher
 from yolo_lightning.system.run_folder import RunFolder
+from yolo_lightning.training.distributed import unused_weights
 
 # A batch of 7, and splits of 1 and 9 images, divide evenly among nobody.
 EXACT = [*TINY, "model.batch_norm=false", "model.dropout=0", "data.batch_size=7"]
@@ -106,3 +114,56 @@ def test_jobs_side_by_side_get_gpus_of_their_own(monkeypatch):
     placed = Layout.of({"trainer": trainer}, side_by_side=-1)
     visible = [[env["CUDA_VISIBLE_DEVICES"] for env in placed.environments(n)] for n in (0, 1)]
     assert (placed.slots, visible) == (2, [["2,3", "2,3"], ["5,7", "5,7"]])
+
+
+def test_a_parallel_sweep_gives_each_gpu_its_share_of_loader_workers(monkeypatch, tmp_path):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 8)
+    monkeypatch.setattr("yolo_lightning.cli.layout.usable_cores", lambda: 64)
+    monkeypatch.setattr("yolo_lightning.system.launcher.usable_cores", lambda: 64)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as in joblib's workers, and on some clusters
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    assert loader_workers(torch.device("cuda"), local_processes=8) == 7
+
+    placed = Layout.of({"trainer": {"devices": 1, "num_nodes": 1, "accelerator": "auto"}}, -1)
+    sweep = Sweep(tmp_path, tmp_path, os.getpid(), threads={})
+    (environment,) = placed.environments(3, sweep.environment())
+    assert environment["OMP_NUM_THREADS"] == "8"
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    assert loader_workers(torch.device("cuda")) == 7
+
+
+def test_layers_after_a_trunks_last_output_do_not_stall_ddp(command, tmp_path):
+    trunk = (
+        "model.trunk.model=test_efficientnet",
+        "model.trunk.drop_stages=1",
+        "model.head.filters=8",
+    )
+    settings = [each for each in EXACT if ".layers=" not in each]
+    settings += ["model=convolutional", "model.pretrained=false", *trunk, "trainer.devices=2"]
+    command("train", *settings, "metric.protocol=coco", "hydra.run.dir=run")
+    assert unused_weights(load_network(RunFolder(tmp_path / "run").best))
+    assert (results(tmp_path / "run")["images"], results(tmp_path / "run")["protocol"]) == (
+        9,
+        "coco",
+    )
+
+
+def test_a_process_is_asked_to_stop_without_a_signal(command, tmp_path, monkeypatch):
+    """On Windows, `terminate` is a hard kill."""
+    monkeypatch.setattr(subprocess.Popen, "terminate", subprocess.Popen.kill)
+    monkeypatch.setattr(Sweep, "stop_signal", lambda _: signal.SIGINT * folder.metrics.exists())
+    folder = RunFolder(tmp_path / "sweep/run")
+    with pytest.raises(SystemExit):
+        command("train", "-m", *TINY, "trainer.max_epochs=9999", "hydra.sweep.dir=sweep")
+    assert torch.load(folder.last)["global_step"] >= int(folder.read_metrics()[-1]["step"])
+
+
+def test_data_is_read_before_the_processes_meet(command, monkeypatch):
+    """From then on, a process that waits for a download gives up after 30 minutes."""
+    order, read = [], Shapes.read
+    monkeypatch.setattr(Shapes, "read", lambda *given: order.append("read") or read(*given))
+    monkeypatch.setattr(Strategy, "setup_environment", lambda _: order.append("meet"))
+    monkeypatch.setattr(SingleDeviceStrategy, "barrier", lambda *_, **__: order.append("wait"))
+    command("train", *TINY)
+    assert order[:2] == ["read", "meet"]

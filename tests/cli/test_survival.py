@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 import torch
 from filelock import FileLock
-from helpers import TINY, assert_same_weights, finish, results, signal_at, start, wait_for
+from helpers import TINY, assert_same_weights, contents, finish, results, signal_at, start, wait_for
 from tqdm import tqdm
 
 from yolo_lightning import train
 from yolo_lightning.system.run_folder import RunFolder
-from yolo_lightning.training import checkpoints
+from yolo_lightning.training.callbacks import checkpoints
 from yolo_lightning.training.module import YoloModule
 
 RUN = [*TINY, "trainer.max_epochs=3"]
@@ -119,9 +119,7 @@ def test_sigterm_to_every_process_mid_epoch(command, tmp_path):
     assert_same_weights(tmp_path / "whole", tmp_path / "broken")
 
 
-@pytest.mark.skipif(
-    not Path("/dev/full").exists(), reason="needs a device that is always full"
-)
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_disk_is_an_error_and_the_run_goes_on_later(command, refusal, monkeypatch, tmp_path):
     def fill_disk(self, batch, batch_idx):
         if self.global_step == 5:
@@ -136,10 +134,6 @@ def test_a_full_disk_is_an_error_and_the_run_goes_on_later(command, refusal, mon
     command("train", "resume=full")
     command("train", *RUN, "hydra.run.dir=whole")
     assert_same_weights(tmp_path / "whole", tmp_path / "full")
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_nothing_overwrites_a_run(command, refusal, tmp_path, capsys):
@@ -185,3 +179,18 @@ def test_resuming_a_bad_checkpoint_changes_nothing(command, refusal, tmp_path, f
     before = contents(folder.path)
     assert fault in refusal("train", "resume=run")
     assert contents(folder.path) == before
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="reads the process's mappings")
+def test_a_checkpoint_is_not_mapped_when_it_is_replaced(command, monkeypatch, tmp_path):
+    """Windows would refuse."""
+
+    def replace(self, target):
+        mapped.append(str(target) in Path("/proc/self/maps").read_text())
+        return original(self, target)
+
+    command("train", *TINY, "hydra.run.dir=run")
+    mapped, original = [], Path.replace
+    monkeypatch.setattr(Path, "replace", replace)
+    command("train", "resume=run", "trainer.max_epochs=6")
+    assert len(mapped) > 4 and not any(mapped)

@@ -4,10 +4,12 @@ import subprocess
 import sys
 
 import pytest
-from helpers import TINY, assert_same_weights, finish, results, start, wait_for
+from helpers import TINY, assert_same_weights, finish, results, signal_at, start, wait_for, write
 
-from yolo_lightning.cli.entry import quote_path
-from yolo_lightning.cli.sweep import job_name
+import yolo_lightning
+from yolo_lightning.cli.arguments import quote_path
+from yolo_lightning.cli.job_names import job_name
+from yolo_lightning.cli.sweep import Sweep
 from yolo_lightning.data.shapes import Shapes
 from yolo_lightning.system.run_folder import RunFolder
 
@@ -55,6 +57,7 @@ def test_a_resumed_run_continues_its_dashboard_with_true_boxes(command, tmp_path
     command("train", "resume=run", "trainer.max_epochs=2")
     first, second = dashboard(tmp_path / "run")
     assert of_type(first, "run")[0]["run_id"] == of_type(second, "run")[0]["run_id"]
+    assert of_type(second, "run")[0]["resume"]  # or `wandb sync` would start it again
     assert {row["item"]["trainer/global_step"] for row in of_type(second, "history")} == {8}
 
     layers = [json.loads(path.read_bytes()) for path in tmp_path.rglob("*.boxes2D.json")]
@@ -95,3 +98,33 @@ def test_job_names_are_readable_distinct_and_stay_in_the_folder():
 def test_a_swept_path_may_be_null():
     assert quote_path("init_from=null,my run", sweep=True) == "init_from=null,'my run'"
     assert job_name({"init_from": "'trunk'"}) == "init_from-trunk"
+
+
+def test_a_sweep_through_submitit_skips_and_resumes(command, tmp_path, monkeypatch):
+    command("train", *TINY, "seed=1", "hydra.run.dir=whole")
+    command("train", *TINY, "logger.group=sweep", "hydra.run.dir=sweep/seed-0")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        signal_at(patch, "on_train_batch_start", 3, signal.SIGTERM)
+        command("train", *TINY, "seed=1", "hydra.run.dir=sweep/seed-1")
+    sweep = "-m", *TINY, "seed=0,1", "hydra/launcher=submitit_local", "hydra.sweep.dir=sweep"
+    jobs = yolo_lightning.run("train", *sweep)["runs"]
+
+    logs = "".join(path.read_text() for path in tmp_path.glob("sweep/.submitit/*/*.out"))
+    assert "[seed-0] already done" in logs and "[seed-1] Resuming at step 3" in logs
+    assert_same_weights(tmp_path / "whole", tmp_path / "sweep/seed-1")
+    assert [job["folder"].name for job in jobs] == ["seed-0", "seed-1"]
+    assert jobs[1]["map"] == results(tmp_path / "whole")["map"]
+
+
+def test_a_cluster_job_does_without_the_command_that_sent_it(tmp_path):
+    gone = Sweep(tmp_path, tmp_path / "notes", owner=None, threads={})
+    gone.note("job-0")
+    with gone.slot(1) as slot:
+        assert (slot, gone.stop_signal(), list(tmp_path.iterdir())) == (0, 0, [])
+
+
+def test_an_experiment_can_be_a_sweep(command, tmp_path):
+    sweeper = "hydra: {mode: MULTIRUN, sweeper: {params: {seed: choice(3)}}}"
+    write(tmp_path / "conf/experiment/seeds.yaml", f"# @package _global_\n{sweeper}")
+    command("train", "--config-dir=conf", "experiment=seeds", *TINY, "hydra.sweep.dir=sweep")
+    assert RunFolder(tmp_path / "sweep/seed-3").read_config()["seed"] == 3

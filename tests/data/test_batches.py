@@ -7,13 +7,9 @@ import torch
 from torch.utils.data import DataLoader
 
 from yolo_lightning.data.augment import Augmentation
-from yolo_lightning.data.batches import (
-    BatchDataset,
-    BatchPlan,
-    Share,
-    TrainingSampler,
-    scoring_orders,
-)
+from yolo_lightning.data.batch import BatchPlan
+from yolo_lightning.data.batches import BatchDataset
+from yolo_lightning.data.samplers import PlanSampler, Share, TrainingSampler
 from yolo_lightning.data.shapes import Shapes
 from yolo_lightning.grid import encode
 
@@ -25,7 +21,7 @@ def epoch(number, workers=0, seed=0):
     batches = BatchDataset(
         DATA.splits["train"][:1] * 8, 32, partial(encode, grid_size=3), Augmentation()
     )
-    orders = TrainingSampler(8, 2, Share(), seed)
+    orders = TrainingSampler(8, 2, seed=seed)
     orders.set_epoch(number)
     loader = DataLoader(batches, batch_size=None, sampler=orders, num_workers=workers)
     return torch.cat([batch.images for batch in loader])
@@ -96,22 +92,43 @@ def test_a_shared_cell_keeps_a_random_object():
     assert kept == set(sample.objects.labels)
 
 
+def on_each_process(monkeypatch, sampler, world_size):
+    plans = []
+    for rank in range(world_size):
+        monkeypatch.setattr(Share, "current", partial(Share, rank, world_size))
+        plans.append(list(sampler))
+        assert len(plans[-1]) == len(sampler)
+    return plans
+
+
 @pytest.mark.parametrize(("world_size", "accumulate"), [(2, 1), (3, 1), (1, 4), (2, 2)])
-def test_processes_and_parts_divide_the_same_global_batch(world_size, accumulate):
-    whole = list(TrainingSampler(23, 7, Share(), 0))
-    shares = [Share(rank, world_size, accumulate) for rank in range(world_size)]
-    ranks = [list(TrainingSampler(23, 7, share, 0)) for share in shares]
-    for step, order in enumerate(whole):
+def test_processes_and_parts_divide_the_same_global_batch(monkeypatch, world_size, accumulate):
+    whole = list(TrainingSampler(23, 7, drop_last=True))
+    assert [len(plan.indices) for plan in whole] == [7, 7, 7]
+    sampler = TrainingSampler(23, 7, accumulate, drop_last=True)
+    ranks = on_each_process(monkeypatch, sampler, world_size)
+    for step, plan in enumerate(whole):
         parts = [part for rank in ranks for part in rank[step * accumulate :][:accumulate]]
-        assert sorted(index for part in parts for index in part.indices) == sorted(order.indices)
+        assert sorted(index for part in parts for index in part.indices) == sorted(plan.indices)
         assert np.mean([part.weight for part in parts]) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("images", [1, 5, 9, 16])
-def test_every_image_is_scored_once(images):
-    ranks = [scoring_orders(images, 4, Share(rank, 3)) for rank in range(3)]
-    assert sorted(n for rank in ranks for order in rank for n in order.indices) == [*range(images)]
+def test_every_image_is_scored_once(monkeypatch, images):
+    ranks = on_each_process(monkeypatch, PlanSampler(images, 4), 3)
+    assert sorted(n for rank in ranks for plan in rank for n in plan.indices) == [*range(images)]
     assert len({len(rank) for rank in ranks}) == 1
+
+
+def test_without_drop_last_every_image_is_learnt_once_and_no_batch_is_tiny(monkeypatch):
+    rng = np.random.default_rng(0)
+    for images, batch_size, world_size in rng.integers((4, 4, 1), (99, 20, 5), (100, 3)).tolist():
+        ranks = on_each_process(monkeypatch, TrainingSampler(images, batch_size), world_size)
+        plans = [plan for rank in ranks for plan in rank]
+        assert sorted(n for plan in plans for n in plan.indices) == [*range(images)]
+        assert min(len(plan.indices) for plan in plans) >= max(
+            1, min(images, batch_size) // 2 // world_size
+        )
 
 
 def test_shapes_fill_their_boxes_and_no_picture_repeats():

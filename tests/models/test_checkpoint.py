@@ -56,9 +56,7 @@ def test_other_files_are_refused(path, content, message):
         load_network(path)
 
 
-@pytest.mark.skipif(
-    not Path("/dev/full").exists(), reason="needs a device that is always full"
-)
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_disk_leaves_the_previous_file_whole(path):
     before = path.read_bytes()
     path.with_name(".best.ckpt.partial").symlink_to("/dev/full")
@@ -96,3 +94,11 @@ def test_norms_fold_into_a_network_without_them():
 def test_another_trunk_is_refused():
     with pytest.raises(UserError, match="its trunk is"):
         transfer(used_network(trunk={"name": "darknet", "layers": [[4, 3]]}), used_network())
+
+
+def test_damage_anywhere_in_the_weights_is_noticed(path):
+    whole = path.read_bytes()
+    for start in range(len(whole) // 10, len(whole), len(whole) // 7):
+        path.write_bytes(whole[:start] + bytes(500) + whole[start + 500 :])
+        with pytest.raises(UserError, match=r"best\.ckpt: the file is cut short, damaged"):
+            load_network(path)

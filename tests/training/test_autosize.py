@@ -2,7 +2,7 @@ import pytest
 from helpers import objects
 
 from yolo_lightning.data.samples import Sample
-from yolo_lightning.training.autosize import (
+from yolo_lightning.workflows.training.autosize import (
     choose_dropped_stages,
     choose_epochs,
     choose_grid,

@@ -2,8 +2,8 @@ import pytest
 from hydra import compose, initialize_config_dir
 
 from yolo_lightning.cli.config import resolve
-from yolo_lightning.cli.entry import CONF
 from yolo_lightning.system.components import build
+from yolo_lightning.system.presets import CONF
 
 
 def schedule(name):

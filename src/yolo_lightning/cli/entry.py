@@ -1,139 +1,126 @@
-"""From the command line to a command's function, and from its errors to one message."""
+"""From a command line to a command's task, and from its errors to one message."""
 
-import difflib
 import os
-import re
 import secrets
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-import hydra
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import _run_hydra, create_config_search_path, get_args_parser
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
+from hydra.types import RunMode
+from hydra.version import setbase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from yolo_lightning.cli.config import PATH_KEYS, Config, resolve
+from yolo_lightning.cli.arguments import for_hydra, is_sweep
+from yolo_lightning.cli.help import explain, print_help
+from yolo_lightning.cli.sweep import run_sweep
 from yolo_lightning.errors import Stopped, UserError
-from yolo_lightning.system.run_folder import RunFolder, flatten
+from yolo_lightning.system.allocator import keep_freed_memory
+from yolo_lightning.system.launcher import Launcher, exit_now
+from yolo_lightning.system.presets import CONF
+from yolo_lightning.system.signals import restoring_signals
+from yolo_lightning.system.streams import unbreakable_output
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-
-_QUOTED_KEYS = (
-    *PATH_KEYS,
-    "source",
-    "data.images",
-    "data.names",
-    "data.train",
-    "data.val",
-    "data.test",
-    "hydra.run.dir",
-    "hydra.sweep.dir",
-)
+Task = Callable[..., dict[str, Any]]  # from a composed config to results
 
 
-def run_command(name: str, task: Callable[[DictConfig], Any]) -> None:
-    """Compose `conf/<name>.yaml` with the command line, and call `task` with it."""
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # errors then reach us instead of Hydra's printer
+def run_command(name: str, task: Task, arguments: Sequence[str] | None = None) -> None:
+    """What a command does that is the whole process."""
+    keep_freed_memory()
+    with unbreakable_output(), _exit_on_error():
+        execute(name, task, sys.argv[1:] if arguments is None else arguments)
+
+
+def execute(name: str, task: Task, arguments: Sequence[str]) -> dict[str, Any]:
+    """Compose `conf/<name>.yaml` with `arguments`, and call `task` once or for each job."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a file it cannot read gets our message
     run_name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}"
     OmegaConf.register_new_resolver("run_name", lambda: run_name, replace=True)
-    sys.argv[1:] = [quote_path(argument, is_sweep()) for argument in sys.argv[1:]]
+    parser = get_args_parser()
+    args = parser.parse_intermixed_args(for_hydra(arguments))
+    outcomes: list[dict[str, Any] | Exception] = []
 
-    def job(config: DictConfig) -> Any:
-        with exit_on_error():  # before Hydra can add a line of its own
-            return task(config)
-
-    with exit_on_error():
+    def job(config: DictConfig) -> None:
         try:
-            hydra.main(str(CONF), name, version_base="1.3")(job)()
+            outcomes.append(task(config))
+        except Exception as error:  # kept from Hydra, which would add a line of its own
+            outcomes.append(error)
+
+    with restoring_signals(), _hydra(name, args.config_dir, args.config_path) as hydra:
+        config_name = args.config_name or name
+        try:
+            sweep = (
+                is_sweep(arguments)
+                or hydra.get_mode(config_name, args.overrides) == RunMode.MULTIRUN
+            )
+            if args.help:
+                print_help(hydra, name, args.overrides)
+            elif args.cfg or args.info or args.hydra_help or args.shell_completion:
+                GlobalHydra.instance().clear()
+                _run_hydra(args, parser, job, str(CONF), name)
+            elif sweep and name in ("train", "pretrain"):
+                return run_sweep(hydra, name, config_name, task, args.overrides, arguments)
+            elif sweep:
+                hydra.multirun(config_name, job, args.overrides)
+            else:
+                hydra.run(config_name, job, args.overrides)
+            results = [_raised(each) for each in outcomes]
         except (HydraException, OmegaConfBaseException) as error:
-            raise UserError(_explain(error, name)) from error
+            raise UserError(explain(error, hydra, name, args.overrides)) from error
+    return {"runs": results} if sweep else next(iter(results), {})
+
+
+def _raised(outcome: dict[str, Any] | Exception) -> dict[str, Any]:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 @contextmanager
-def exit_on_error() -> Iterator[None]:
+def _hydra(name: str, *folders: str | None) -> Iterator[Hydra]:
+    """`hydra.main` reads `sys.argv` and returns nothing, so this does what it does inside."""
+    outer, search_path = GlobalHydra.instance().hydra, create_config_search_path(str(CONF))
+    for folder in map(Path, filter(None, folders)):
+        if not folder.is_dir():
+            raise UserError(f"There is no folder of configs {folder}.")
+        search_path.append("command-line", f"file://{folder.absolute()}", SearchPathQuery("main"))
+    setbase("1.3")
+    GlobalHydra.instance().clear()
+    try:
+        yield Hydra.create_main_hydra2(name, search_path)
+    finally:
+        GlobalHydra.instance().hydra = outer
+
+
+@contextmanager
+def _exit_on_error() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        if error.filename is None:
-            raise
-        sys.exit(f"Error: {error.filename}: {error.strerror}.")
+        _exit(f"Error: {error}")
     except Stopped as stop:
-        sys.exit(stop.exit_status)
+        _exit(stop.exit_status)
     except KeyboardInterrupt:
-        sys.exit(130)
+        _exit(130)
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename is not None:
+            _exit(f"Error: {error.filename}: {error.strerror}.")
+        if Launcher.detect():
+            _exit(traceback.format_exc())
+        raise
 
 
-def is_sweep() -> bool:
-    return not {"-m", "--multirun", "hydra.mode=MULTIRUN"}.isdisjoint(sys.argv)
-
-
-def hydra_folder() -> RunFolder:
-    return RunFolder(Path(HydraConfig.get().runtime.output_dir))
-
-
-def remove_if_empty(folder: RunFolder) -> None:
-    """Hydra makes the folder before anything is known about the run."""
-    with suppress(OSError):
-        folder.path.rmdir()
-
-
-@contextmanager
-def new_run(composed: DictConfig) -> Iterator[tuple[Config, RunFolder]]:
-    """The config and unused folder of a command. Work that fails at once leaves nothing."""
-    folder = hydra_folder()
-    try:
-        config = resolve(composed)
-        config.pop("trainer", None)  # a choice of data suggests a run length to train
-        folder.require_unused()
-        before = set(folder.path.iterdir())
-        try:
-            yield config, folder
-        finally:
-            if set(folder.path.iterdir()) != before:
-                folder.write_config(config)
-    finally:
-        remove_if_empty(folder)
-
-
-def quote_path(argument: str, sweep: bool) -> str:
-    """Keep Hydra's grammar off a path's commas, brackets, spaces, `=` and accents."""
-    key, _, value = argument.partition("=")
-    if key.lstrip("+") not in _QUOTED_KEYS or not value or value[0] in "'\"":
-        return argument
-    is_list = sweep and "," in value and not key.startswith("hydra.") and not os.path.exists(value)  # noqa: PTH110
-    return f"{key}={','.join(map(_quoted, value.split(',') if is_list else [value]))}"
-
-
-def _quoted(path: str) -> str:
-    if path == "null":
-        return path
-    return QuotedString(os.path.expanduser(path), Quote.single).with_quotes()  # noqa: PTH111
-
-
-def _explain(error: Exception, name: str) -> str:
-    message = str(error).split("\nConfig search path")[0].strip()
-    unknown = re.match(r"Could not override '(.+?)'", message)
-    if not unknown:
-        return message
-    key, known = unknown[1], {"experiment"}
-    GlobalHydra.instance().clear()
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        groups = [each for each in sys.argv[1:] if (CONF / each.partition("=")[0]).is_dir()]
-        config: Any = OmegaConf.to_container(hydra.compose(name, [] if is_sweep() else groups))
-    known |= config.keys() | flatten(config).keys()
-    same_end = [each for each in known if each.endswith("." + key.rpartition(".")[2])]
-    close = same_end or difflib.get_close_matches(key, known, n=1)
-    hint = f"Did you mean {' or '.join(sorted(close))}? " if close else ""
-    return f"There is no setting {key}. {hint}--help lists the settings."
+def _exit(status: str | int) -> NoReturn:
+    if Launcher.detect():
+        exit_now(status)
+    sys.exit(status)

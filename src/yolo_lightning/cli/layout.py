@@ -3,11 +3,12 @@
 import os
 import socket
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from yolo_lightning.cli.config import Config
 from yolo_lightning.errors import UserError
-from yolo_lightning.system.launcher import usable_cores
+from yolo_lightning.system.components import Config
+from yolo_lightning.system.launcher import CORES_VARIABLE, usable_cores
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,12 @@ class Layout:
     def node_rank(self) -> int:
         return int(os.environ.get("NODE_RANK", 0)) if self.nodes > 1 else 0
 
-    def environments(self, slot: int) -> list[dict[str, str]]:
+    def environments(self, slot: int, base: Mapping[str, str] = os.environ) -> list[dict[str, str]]:
         """The environment of each process of the job that holds `slot`."""
-        shared = dict(os.environ)
+        cores = str(max(1, usable_cores() // (self.processes * self.slots)))
+        shared = {**base, CORES_VARIABLE: cores}
         if self.processes * self.slots > 1:
-            threads = str(max(1, usable_cores() // (self.processes * self.slots)))
-            shared.setdefault("OMP_NUM_THREADS", threads)
+            shared.setdefault("OMP_NUM_THREADS", cores)
         if self.gpus:
             mine = self.gpus[slot * self.processes :][: self.processes]
             shared["CUDA_VISIBLE_DEVICES"] = ",".join(mine)

@@ -1,13 +1,15 @@
 """Which config a run that already exists goes on with."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from functools import reduce
 from pathlib import Path
 
-from yolo_lightning.cli.config import Config
-from yolo_lightning.errors import UserError
-from yolo_lightning.system.run_folder import RunFolder, flatten
+import yaml
+
+from yolo_lightning.errors import UntrustedCodeError, UserError
+from yolo_lightning.system.components import Config, upgraded
+from yolo_lightning.system.presets import CONF
+from yolo_lightning.system.run_folder import RunFolder, flatten, is_within
 
 # Where and how a run is carried out, as opposed to what it learns.
 CHANGEABLE = (
@@ -21,32 +23,55 @@ CHANGEABLE = (
     "trainer.precision",
 )
 # Filled in when a run begins, and kept so that its dashboard continues.
-IDENTITY = ("logger.id", "logger.name", "logger.group", "resume", "invocation")
+IDENTITY = ("logger.id", "logger.name", "logger.group", "resume", "trust_code", "invocation")
 
 
-def find_run(path: Path) -> RunFolder:
-    """The run that `path` is, or is a checkpoint of."""
+def resumed_run(path: Path, given: Config) -> tuple[Config, RunFolder]:
+    """For `resume=`, where `path` is a run folder or a checkpoint in one."""
     folder = RunFolder(path.parents[1] if path.parent.name == "checkpoints" else path)
     if not folder.config.is_file():
         raise UserError(f"resume: {path} is not a run folder: there is no {folder.config}.")
-    return folder
+    keys = given["invocation"]["keys"]
+    presets = {"experiment", "debug"} & {*keys}  # they may set anything
+    config = _continued(
+        folder, given, None if presets else keys, (*CHANGEABLE, "trainer.max_epochs")
+    )
+    if config["trust_code"] is not True and (names := names_outside_code(config)):
+        raise UntrustedCodeError(folder.path, names)
+    return config, folder
 
 
-def continued_config(
+def sweep_job_config(folder: RunFolder, given: Config) -> Config:
+    """It needs no `trust_code`, as all that it names must be what the user has just typed."""
+    # data.root may well be what is swept, so here another root is another run.
+    return _continued(folder, given, None, [key for key in CHANGEABLE if key != "data.root"])
+
+
+def has_format1_hold_out(config: Config) -> bool:
+    """Format 1 held out other images. Its runs keep them, and so must the rest of its sweeps."""
+    return "module" not in config or config.get("invocation", {}).get("format1_hold_out", False)
+
+
+def names_outside_code(config: Config) -> set[str]:
+    from yolo_lightning.training.trust import outside_code  # imports torch
+
+    return outside_code(config)
+
+
+def _continued(
     folder: RunFolder, given: Config, keys: Sequence[str] | None, changeable: Sequence[str]
 ) -> Config:
     """The folder's config, with what `given` changes under `keys` (None: anywhere)."""
-    saved = folder.read_config()
-    if "trainer" not in saved:
-        raise UserError(f"{folder.path} does not hold a training.")
-    if (command := saved["invocation"]["command"]) != given["invocation"]["command"]:
-        raise UserError(f"{folder.path} holds a run of {command}, the command that continues it.")
-    config, old, new = deepcopy(saved), flatten(saved), flatten(given)
-    if keys is not None and "experiment" in keys:
-        keys = None  # it may set anything
+    config = _stored_config(folder, given)
+    chosen, old, new = config["invocation"]["chosen"], flatten(config), flatten(given)
+    typed = given["invocation"]["keys"]
+    # A run drops the options of a trunk or head that the command line replaces.
+    replaced = [f"model.{kind}" for kind in ("trunk", "head") if f"model.{kind}.name" in typed]
+    dropped = {key for key in new.keys() - old.keys() - {*typed} if is_within(key, replaced)}
     for key in dict.fromkeys([*new, *old]):
-        asked = keys is None or any(f"{key}.".startswith(f"{each}.") for each in keys)
-        if not asked or key.startswith(IDENTITY) or old.get(key) == new.get(key):
+        asked = (keys is None or is_within(key, keys)) and not is_within(key, IDENTITY)
+        same = old.get(key) == new.get(key) or (new.get(key) == "auto" and key in chosen)
+        if not asked or same or key in dropped:
             continue
         if key not in changeable:
             raise UserError(
@@ -55,4 +80,26 @@ def continued_config(
             )
         *groups, name = key.split(".")
         reduce(dict.__getitem__, groups, config)[name] = new.get(key)
+        chosen[:] = [each for each in chosen if each != key]
+    return config
+
+
+def _stored_config(folder: RunFolder, given: Config) -> Config:
+    """As this release would have written it before choosing the devices."""
+    config = upgraded(folder.read_config())
+    if "trainer" not in config or "invocation" not in config:
+        raise UserError(f"{folder.path} does not hold a training.")
+    invocation = config["invocation"]
+    if (command := invocation["command"]) != given["invocation"]["command"]:
+        raise UserError(f"{folder.path} holds a run of {command}, the command that continues it.")
+    if has_format1_hold_out(config):
+        invocation["format1_hold_out"] = True
+    config.setdefault("module", yaml.safe_load((CONF / f"{command}.yaml").read_bytes())["module"])
+    config.setdefault("callbacks", {})
+    config["trust_code"] = given["trust_code"]  # a folder cannot vouch for itself
+    invocation.setdefault("id", config["logger"].get("id"))
+    for key in ("accelerator", "devices"):
+        if f"trainer.{key}" in invocation.setdefault("chosen", []):
+            invocation["chosen"].remove(f"trainer.{key}")
+            config["trainer"][key] = "auto"
     return config

@@ -1,70 +1,146 @@
-"""What a sweep adds to its jobs: their folders' names, and how the whole ends."""
+"""What a sweep adds to its jobs: asking them all to stop, sharing devices, and how the whole ends.
 
-import hashlib
-import re
+The jobs may run on other machines, and long after the command has gone. So all that they share with
+it is a hidden folder inside the sweep's own, and they do without it if it is not there.
+"""
+
+import os
+import secrets
 import shlex
+import shutil
+import signal
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from filelock import FileLock, Timeout
+from hydra._internal.hydra import Hydra
+from hydra.types import RunMode
+from omegaconf import DictConfig
 
-from yolo_lightning.cli.control import Control
+from yolo_lightning.cli.job_names import register_job_names
+from yolo_lightning.cli.resuming import has_format1_hold_out
 from yolo_lightning.errors import Stopped, UserError
+from yolo_lightning.system.launcher import is_alive
+from yolo_lightning.system.run_folder import RunFolder
+from yolo_lightning.system.signals import StopRequest, handle_signals
 
 
-def register_job_names(arguments: Sequence[str]) -> None:
-    """Make `${job_name:}` the swept settings of a job, such as `lambda_coord-5_seed-1`."""
+@dataclass(frozen=True)
+class Sweep:
+    """Each job gets a copy."""
 
-    def resolver(_root_: DictConfig) -> str:
-        params = _root_.hydra.sweeper.get("params") or {}
-        swept = _swept_keys([*arguments, *(f"{key}={value}" for key, value in params.items())])
-        chosen = [each.split("=", 1) for each in _root_.hydra.overrides.task if "=" in each]
-        return job_name({key: value for key, value in chosen if key.lstrip("+") in swept})
+    folder: Path
+    notes: Path
+    owner: int | None  # the command's process, if the jobs run on its machine
+    threads: dict[str, str]  # the command's OMP_NUM_THREADS and the like
+    format1_hold_out: bool = False  # whether earlier jobs in the folder have it
 
-    OmegaConf.register_new_resolver("job_name", resolver, replace=True)
+    def stop_signal(self) -> int:
+        if self.owner and not is_alive(self.owner):
+            return signal.SIGTERM
+        return next((int(path.name[5:]) for path in self.notes.glob("stop-*")), 0)
+
+    def note(self, name: str, text: str = "") -> None:
+        with suppress(OSError):
+            (self.notes / name).write_bytes(os.fsencode(text))
+
+    def environment(self) -> dict[str, str]:
+        """For a job's processes, without the limits on threads that joblib sets for its workers."""
+        if self.owner is None:
+            return dict(os.environ)
+        return {k: v for k, v in os.environ.items() if not _is_thread_limit(k)} | self.threads
+
+    @contextmanager
+    def slot(self, slots: int) -> Iterator[int]:
+        """Wait for one of `slots` places that no other job holds."""
+        if self.owner is None:  # the cluster's scheduler shares out the devices
+            yield 0
+            return
+        while not (number := self.stop_signal()):
+            for index in range(slots):
+                try:
+                    held = FileLock(self.notes / f"slot-{index}").acquire(blocking=False)
+                except Timeout:
+                    continue
+                with held:
+                    yield index
+                return
+            time.sleep(0.2)
+        raise Stopped(number)
 
 
-def job_name(settings: dict[str, str]) -> str:
-    """The same for the same settings in any order, and safe as one part of a path."""
-    values = {key.lstrip("+"): value.strip("'") for key, value in settings.items()}
-    ends = [key.rpartition(".")[2] for key in values]
-    parts = [
-        f"{end if ends.count(end) == 1 else key}-{values[key]}"
-        for key, end in zip(values, ends, strict=True)
-    ]
-    name = "_".join(sorted(parts)) or "run"
-    safe = re.sub(r"[^\w.+-]+", "-", name)[-100:].strip("-.")
-    return name if safe == name else f"{safe}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+def run_sweep(
+    hydra: Hydra,
+    command: str,
+    config_name: str,
+    task: Callable[..., dict[str, Any]],
+    overrides: list[str],
+    typed: Sequence[str],
+) -> dict[str, Any]:
+    """Fails unless every job ran to an end."""
+    register_job_names(overrides)
+    settings = hydra.compose_config(config_name, overrides, RunMode.MULTIRUN).hydra
+    folder = Path(settings.sweep.dir).absolute()
+    here = settings.launcher._target_.endswith(("BasicLauncher", "JoblibLauncher"))
+    threads = {key: value for key, value in os.environ.items() if _is_thread_limit(key)}
+    earlier = (RunFolder(path.parent).read_config() for path in folder.glob("*/config.yaml"))
+    old = any("invocation" in config and has_format1_hold_out(config) for config in earlier)
+    sweep = Sweep(
+        folder, folder / f".{secrets.token_hex(4)}", os.getpid() if here else None, threads, old
+    )
+    request = StopRequest()
 
+    def ask_to_stop(number: int, frame: FrameType | None) -> None:
+        request(number, frame)
+        sweep.note(f"stop-{number}")
 
-def conclude(control: Control, command: str, arguments: Sequence[str]) -> None:
-    """Say where the sweep stands, and fail unless every job ran to an end."""
-    folder = control.sweep()
-    if folder is None:
-        return
-    kept = [each for each in arguments if not each.startswith("hydra.sweep.dir=")]
+    def job(config: DictConfig) -> float:
+        """The validation score, for sweepers that search. A job without one is the worst."""
+        results = task(config, sweep)
+        return results.get("val_map") or results.get("val_top1") or 0.0
+
+    kept = [each for each in typed if not each.startswith("hydra.sweep.dir=")]
     again = shlex.join(
         ["python", "-m", f"yolo_lightning.{command}", *kept, f"hydra.sweep.dir={folder}"]
     )
-    if number := control.stop_signal():
+    handle_signals(ask_to_stop)
+    sweep.notes.mkdir(parents=True)
+    try:
+        hydra.multirun(config_name, job, overrides)
+        jobs = [RunFolder(Path(os.fsdecode(n.read_bytes()))) for n in sweep.notes.glob("job-*")]
+        failed = {path.name.removeprefix("failed-") for path in sweep.notes.glob("failed-*")}
+    except Exception as error:
+        if not type(error).__module__.startswith("submitit"):
+            raise
+        raise UserError(f"{error}\nTo go on with the jobs that did not end:\n  {again}") from error
+    finally:
+        shutil.rmtree(sweep.notes, ignore_errors=True)
+        with suppress(OSError):
+            folder.rmdir()  # if the sweep was refused
+
+    if request.signal:
         print(f"\nStopped. To continue:\n  {again}", file=sys.stderr)
-        raise Stopped(number)
-    if failures := control.failures():
-        raise UserError(f"These jobs failed: {', '.join(failures)}. To try them again:\n  {again}")
+        raise Stopped(request.signal)
+    results = [each.read_results() | {"folder": each.path} for each in sorted(jobs, key=str)]
+    if failed := failed | {each["folder"].name for each in results if "status" not in each}:
+        raise UserError(
+            f"These jobs failed: {', '.join(sorted(failed))}. To try them again:\n  {again}"
+        )
     if command == "pretrain":
         print(f"The sweep is done: {folder}")
-        return
-    report = shlex.quote(f"runs={folder}")
-    print(f"The sweep is done. To compare its runs:\n  python -m yolo_lightning.report {report}")
+    else:
+        report = shlex.quote(f"runs={folder}")
+        print(
+            f"The sweep is done. To compare its runs:\n  python -m yolo_lightning.report {report}"
+        )
+    return {"folder": folder, "runs": results}
 
 
-def _swept_keys(overrides: Sequence[str]) -> set[str]:
-    parser, keys = OverridesParser.create(), set()
-    for text in overrides:
-        with suppress(HydraException):  # a flag
-            if (override := parser.parse_overrides([text])[0]).is_sweep_override():
-                keys.add(override.key_or_group)
-    return keys
+def _is_thread_limit(variable: str) -> bool:
+    return variable.endswith(("_NUM_THREADS", "_MAXIMUM_THREADS"))

@@ -6,12 +6,14 @@ import numpy as np
 
 from yolo_lightning.boxes import Objects
 from yolo_lightning.data.checks import Facts, inspect_all, inspect_image
+from yolo_lightning.data.folder import walk
 from yolo_lightning.data.problems import Problems
 from yolo_lightning.data.records import clean_name
 from yolo_lightning.data.samples import SPLITS, DataSet, Request, Sample
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.errors import UserError
 from yolo_lightning.images import IMAGE_SUFFIXES
+from yolo_lightning.system.run_outputs import run_outputs
 
 _SPLIT_OF = {"valid": "val", "validation": "val", **{name: name for name in SPLITS}}
 
@@ -60,10 +62,10 @@ def _is_visible(path: Path) -> bool:
 
 def _images_by_class(place: Path) -> dict[str, list[Path]]:
     images: dict[str, list[Path]] = {}
+    outputs = run_outputs(place)
     for folder in _folders(place):
-        for path in sorted(folder.rglob("*")):
-            below = path.relative_to(folder).parts
-            if path.suffix.lower() in IMAGE_SUFFIXES and all(map(_is_visible, map(Path, below))):
+        for path in sorted(walk(folder, outputs)):
+            if path.suffix.lower() in IMAGE_SUFFIXES:
                 images.setdefault(clean_name(folder.name), []).append(path)
     return images
 

@@ -126,10 +126,9 @@ def _compare(samples: Sequence[Sample]) -> Iterator[tuple[np.ndarray, np.ndarray
     """Indices (n,) and (m,), and their cosines (n, m) under the best of the 8 flips and turns."""
     indices, signatures = _signatures(samples, lambda sample: sample.digest)  # whatever their order
     for rows, columns in _candidates([samples[index] for index in indices], signatures):
-        own, others = signatures[rows, None], signatures[columns].T.astype(np.float32, order="C")
-        turned = np.concatenate([_FLIPS * own, _FLIPS * own[..., _TRANSPOSED]], axis=1)
-        # A small product for each row stays on one thread. Threads crawl on a busy machine.
-        yield indices[rows], indices[columns], (turned @ others).max(axis=1) / _LENGTH**2
+        own, others = signatures[rows].astype(np.float32), signatures[columns].astype(np.float32)
+        turned = np.concatenate([_FLIPS[:, None] * own, _FLIPS[:, None] * own[:, _TRANSPOSED]])
+        yield indices[rows], indices[columns], (turned @ others.T).max(axis=0) / _LENGTH**2
 
 
 def _candidates(

@@ -1,5 +1,6 @@
 """A network made as fast as PyTorch can run it on the device at hand."""
 
+import platform
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -93,7 +94,8 @@ class _PackedLinear(nn.Module):
 
 
 def _pack(network: Yolo) -> None:
-    if not torch.backends.mkldnn.is_available():
+    # These are private operators, which have been checked against torch's own on x86 alone.
+    if not torch.backends.mkldnn.is_available() or platform.machine() not in ("x86_64", "AMD64"):
         return
     shapes: dict[nn.Module, torch.Size] = {}
     blocks = {name: each for name, each in network.named_modules() if isinstance(each, ConvBlock)}

@@ -12,10 +12,6 @@ from yolo_lightning.metrics.protocol_names import describe_protocol
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
-# Half precision moves a few boxes across the IoU threshold. Over thousands of images that evens
-# out, but on 40 a single one can move mAP by 0.05. So splits up to this size are scored in fp32.
-SMALL_SPLIT = 1000
-
 
 class Scoring(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")

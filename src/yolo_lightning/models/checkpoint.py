@@ -17,6 +17,7 @@ from yolo_lightning.models.network import Yolo
 from yolo_lightning.models.parts import outside_parts
 from yolo_lightning.models.provenance import Provenance
 from yolo_lightning.system.files import replacing
+from yolo_lightning.system.names import is_utf8
 
 FORMAT_VERSION = 2
 _PREFIX = "network."  # the network's place in the LightningModule
@@ -51,10 +52,11 @@ def read_header(content: Any, path: Path) -> tuple[Architecture, Provenance]:
 
 def snapshot(network: Yolo) -> dict[str, Any]:
     """A checkpoint of the weights as they are now, without the state of training."""
-    weights = network.state_dict(prefix=_PREFIX)
-    return header(network) | {
-        "state_dict": {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
-    }
+    return header(network) | {"state_dict": copied(network.state_dict(prefix=_PREFIX))}
+
+
+def copied(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
 
 
 def write_checkpoint(path: Path, checkpoint: Mapping[str, Any]) -> None:
@@ -66,11 +68,12 @@ def read_checkpoint(path: Path, lazy: bool = True) -> dict[str, Any]:
     """Open a checkpoint without running any code from it. `lazy` reads tensors when used."""
     if not path.is_file():
         raise UserError(f"{path}: there is no such checkpoint file.")
+    mapped = lazy and is_utf8(path)  # torch maps no other paths
     try:
         with zipfile.ZipFile(path) as archive:  # torch writes checksums, and never reads them
             if damaged := archive.testzip():
                 raise zipfile.BadZipFile(damaged)
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=lazy)
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except PermissionError as error:
         raise UserError(f"{path}: {error.strerror}.") from error
     except _UNREADABLE as error:

@@ -33,9 +33,8 @@ class Yolo(nn.Module):
                 f"not {side}. model=convolutional takes larger images."
             )
         trunk = _build("trunk", architecture, pretrained)
-        self.trunk = trunk if isinstance(trunk, Trunk) else Trunk(trunk)
-        with torch.no_grad():
-            self.feature_shape = tuple(self.trunk.eval()(torch.zeros(1, 3, side, side)).shape[1:])
+        self.trunk = trunk if isinstance(trunk, Trunk) else Trunk.around(trunk)
+        self.feature_shape, self.activations = _probe(self.trunk, side)
         self.head = _build("head", architecture, self.feature_shape)
 
         self.architecture, self.provenance = architecture, Provenance()
@@ -78,6 +77,23 @@ class Yolo(nn.Module):
         for name in self.frozen:
             self.trunk.get_submodule(name).training = False
         return self
+
+
+@torch.no_grad()
+def _probe(trunk: Trunk, side: int) -> tuple[tuple[int, ...], int]:
+    """The shape of one image's features, and how many values the convolutions give on the way."""
+    counts: list[int] = []
+    hooks = [
+        layer.register_forward_hook(lambda _, __, output: counts.append(output.numel()))
+        for layer in trunk.modules()
+        if isinstance(layer, nn.Conv2d)
+    ]
+    features = trunk.eval()(torch.zeros(1, 3, side, side))
+    for hook in hooks:
+        hook.remove()
+    if not isinstance(features, Tensor) or features.ndim != 4:
+        raise UserError("model.trunk should give one tensor of (N, channels, height, width).")
+    return tuple(features.shape[1:]), sum(counts)
 
 
 def _build(kind: Kind, architecture: Architecture, argument: Any) -> Any:

@@ -24,12 +24,12 @@ def loss_axes(axes: Axes, title: str) -> None:
         axes.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
 
 
-def plot_learning_curves(folder: RunFolder, headline: str, score_title: str) -> None:
+def plot_learning_curves(folder: RunFolder, monitor: str, score_title: str) -> None:
     rows = folder.read_metrics()
     columns = dict.fromkeys(name for row in rows for name in row)
     with figure(13, 3.8, folder.plots / "learning_curves.png") as drawing:
         total, terms, score = drawing.subplots(1, 3)
-        detects = headline == "map"
+        detects = monitor == "map"
         for column in columns:
             stage, _, name = column.partition("/")
             if name == "loss" and stage in ("train", "val"):
@@ -43,5 +43,5 @@ def plot_learning_curves(folder: RunFolder, headline: str, score_title: str) -> 
             loss_axes(axes, title)
             if axes.lines:
                 axes.legend()
-        score.plot(*series(rows, f"val/{headline}"), ".-")
+        score.plot(*series(rows, f"val/{monitor}"), ".-")
         score.set(title=f"Validation {score_title}", xlabel="step", ylim=(0, 1))

@@ -9,7 +9,7 @@ from typing import Any
 from yolo_lightning.errors import UserError
 from yolo_lightning.metrics.protocol_names import describe_protocol
 from yolo_lightning.system.components import upgraded
-from yolo_lightning.system.run_folder import RunFolder, flatten
+from yolo_lightning.system.run_folder import RunFolder, flatten, is_within
 
 # Keys, with all below them, that are not compared. The data and protocol are, but apart.
 _NOT_SETTINGS = (
@@ -42,7 +42,7 @@ class Run:
         self.settings = {
             key: "auto" if key in self.chosen else value
             for key, value in (self.choices | flat).items()
-            if key in _LOADING or not any(_within(key, each) for each in _NOT_SETTINGS)
+            if key in _LOADING or not is_within(key, _NOT_SETTINGS)
         }
 
     @cached_property
@@ -142,14 +142,10 @@ def _add_later_defaults(runs: list[Run]) -> None:
 def _is_default(key: str, run: Run, earlier: Run) -> bool:
     """Whether `run` has the value that `earlier` would have, were it started today."""
     group = key.partition(".")[0]
-    if any(_within(key, each) for each in run.typed if each not in earlier.choices):
+    if is_within(key, (each for each in run.typed if each not in earlier.choices)):
         return False
     same_choices = all(run.choices.get(n) == earlier.choices.get(n) for n in (group, "experiment"))
     return same_choices or group not in earlier.config
-
-
-def _within(key: str, group: str) -> bool:
-    return f"{key}.".startswith(f"{group}.")
 
 
 def _hashable(value: Any) -> Any:

@@ -42,3 +42,5 @@ def print_score(results: dict[str, Any]) -> None:
         f"mAP {results['map']:.4f} on {results['split']} "
         f"({results['images']:,} images; {describe_protocol(results['protocol'], results['iou'])})"
     )
+    if seen := results.get("trained_on"):
+        print(f"The model has trained on {seen:,} of the {results['images']:,} images.")

@@ -1,8 +1,9 @@
 """Objects from their descriptions in a config: `{_target_: import.path, argument: value, ...}`."""
 
-import re
-from collections.abc import Iterator, Mapping
+import pkgutil
+from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -16,11 +17,17 @@ Config = dict[str, Any]
 MOVED = {
     "yolo_lightning.loss.PaperLoss": "yolo_lightning.losses.paper.PaperLoss",
     "yolo_lightning.iou_loss.IouLoss": "yolo_lightning.losses.iou.IouLoss",
+    "yolo_lightning.training.dashboard.Dashboard": (
+        "yolo_lightning.training.loggers.dashboard.Dashboard"
+    ),
+    "yolo_lightning.training.recipe.ModelSettings": None,  # `model` is plain settings now
 }
 
 
 def build(config: Mapping[str, Any], key: str) -> Any:
     """The object that `config[key]` describes. Errors name the key."""
+    if not isinstance(config[key], dict | list):
+        return config[key]
     try:
         return instantiate(_literal(upgraded(config[key])), _convert_="all")
     except InstantiationException as error:
@@ -31,37 +38,35 @@ def build(config: Mapping[str, Any], key: str) -> Any:
         raise UserError(f"{key}: {' '.join(str(cause).splitlines())}") from error
 
 
+def locate(path: str, key: str = "_target_") -> Any:
+    """What an import path names."""
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"{key}: cannot import {path}: {error}.") from error
+
+
 def upgraded(config: Any) -> Any:
     """With today's paths for the classes that have moved."""
     if isinstance(config, list):
         return [upgraded(each) for each in config]
     if not isinstance(config, dict):
         return config
-    return {
-        key: MOVED.get(str(value), value) if key == "_target_" else upgraded(value)
-        for key, value in config.items()
-    }
-
-
-def targets(config: Any) -> Iterator[str]:
-    """Every `_target_` in a config, however deep."""
-    if isinstance(config, Mapping):
-        if "_target_" in config:
-            yield str(config["_target_"])
-        config = list(config.values())
-    for each in config if isinstance(config, list | tuple | set) else ():
-        yield from targets(each)
-
-
-def escape_interpolation(text: str) -> str:
-    """So that OmegaConf takes `${...}` as it stands."""
-    return re.sub(r"(\\*)\$\{", lambda found: found[1] * 2 + "\\${", text)
+    result = {key: upgraded(value) for key, value in config.items()}
+    if (target := str(config.get("_target_"))) in MOVED:
+        result["_target_"] = MOVED[target]
+        if MOVED[target] is None:
+            del result["_target_"]
+    return result
 
 
 def _literal(config: Any) -> Any:
-    """The config is resolved already, and `instantiate` would resolve it a second time."""
+    """The config is resolved already, and `instantiate` would resolve it again."""
     if isinstance(config, dict):
         return {key: _literal(value) for key, value in config.items()}
     if isinstance(config, list | tuple):
         return [_literal(each) for each in config]
-    return escape_interpolation(config) if isinstance(config, str) else config
+    if isinstance(config, str) and "${" in config:  # escaping would not do: it resolves twice
+        text = quote(config, errors="surrogatepass")
+        return {"_target_": "urllib.parse.unquote", "string": text, "errors": "surrogatepass"}
+    return config

@@ -1,14 +1,11 @@
 """What is fastest on the device at hand."""
 
-import ctypes
-import os
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from yolo_lightning.system.launcher import usable_cores
+from yolo_lightning.system.launcher import own_cores
 
 
 def best_device() -> torch.device:
@@ -43,25 +40,9 @@ def best_layout(device: torch.device) -> torch.memory_format:
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
-def loader_workers(device: torch.device) -> int:
+def loader_workers(device: torch.device, local_processes: int = 1) -> int:
     """How many processes should prepare batches, out of this process's share of the cores."""
-    cores = torch.get_num_threads()
     if device.type == "cpu":
-        return cores // 8  # every worker takes a core from the network
-    if "TORCHELASTIC_RUN_ID" in os.environ:  # torchrun grants one thread, whatever there is
-        cores = usable_cores() // int(os.environ["LOCAL_WORLD_SIZE"])
-    return max(1, min(cores - 1, 16))
-
-
-def keep_freed_memory() -> None:
-    """Tell glibc to reuse freed blocks instead of returning them to the system.
-
-    Otherwise every step maps its large activations afresh, and the page faults cost about a third
-    of a CPU's training time. This changes the whole process: only commands may call it.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        m_mxfast, m_trim_threshold, m_mmap_max = 1, -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(m_mxfast, 0)  # or the slivers that alignment cuts off keep blocks apart
-        libc.mallopt(m_mmap_max, 0)
-        libc.mallopt(m_trim_threshold, -1)
+        return torch.get_num_threads() // 8  # every worker takes a core from the network
+    # Not by the threads: launchers and clusters grant one, whatever there is.
+    return max(1, min(own_cores(local_processes) - 1, 16))

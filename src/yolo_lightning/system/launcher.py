@@ -1,9 +1,12 @@
 """What the program that started this process says about its peers and its cores."""
 
 import os
-from typing import NamedTuple
+import sys
+from typing import NamedTuple, NoReturn
 
 import psutil
+
+CORES_VARIABLE = "YOLO_LIGHTNING_CORES"  # set by our supervisor, which knows of other jobs too
 
 
 class Launcher(NamedTuple):
@@ -30,3 +33,33 @@ def usable_cores() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     physical = psutil.cpu_count(logical=False) or 1
     return min(usable or physical, physical)
+
+
+def own_cores(local_processes: int = 1) -> int:
+    """This process's share, when that many of one job run on this machine."""
+    if CORES_VARIABLE in os.environ:
+        return int(os.environ[CORES_VARIABLE])
+    launcher = Launcher.detect()
+    if launcher and launcher.name == "slurm" and "SLURM_CPUS_PER_TASK" in os.environ:
+        return int(os.environ["SLURM_CPUS_PER_TASK"])
+    return max(1, usable_cores() // local_processes)
+
+
+def exit_now(status: str | int) -> NoReturn:
+    """`sys.exit` for one of several processes.
+
+    At an ordinary exit Lightning destroys NCCL's process group. That waits for the other processes,
+    which are waiting for this one.
+    """
+    if isinstance(status, str):
+        print(status, file=sys.stderr)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(1 if isinstance(status, str) else status)
+
+
+def is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

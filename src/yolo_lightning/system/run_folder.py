@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -107,6 +108,11 @@ def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def is_within(key: str, groups: Iterable[str]) -> bool:
+    """Whether a dotted key is one of `groups`, or lies below one."""
+    return any(f"{key}.".startswith(f"{group}.") for group in groups)
 
 
 def model_file(path: Path) -> Path:

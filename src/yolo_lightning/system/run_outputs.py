@@ -14,7 +14,14 @@ RECORD = ".outputs.json"
 MARKS = frozenset({RECORD, "config.yaml"})  # a folder with neither holds no run
 
 # What each command writes, beside config.yaml and results.json.
-_TRAINING = ("metrics.csv", "checkpoints", "wandb", "plots/learning_curves.png")
+_TRAINING = (
+    "metrics.csv",
+    "checkpoints",
+    "wandb",
+    "tensorboard",
+    "lightning_logs",
+    "plots/learning_curves.png",
+)
 _WRITTEN = {
     "train": _TRAINING,
     "pretrain": _TRAINING,

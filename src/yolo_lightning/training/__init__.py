@@ -1,1 +1,1 @@
-"""What Lightning needs to train a network."""
+"""The LightningModules, the data module, and the callbacks and loggers that go with them."""

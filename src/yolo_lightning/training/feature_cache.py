@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from yolo_lightning.data.batches import Batch, BatchDataset, BatchPlan
+from yolo_lightning.data.batch import Batch, BatchPlan
+from yolo_lightning.data.batches import BatchDataset
 from yolo_lightning.errors import UserError
 
 # Half the room, and unlike fp16 no feature is too large for it.
@@ -26,7 +27,7 @@ GROUP = 4
 
 
 class FeatureCache(Dataset[Batch | UserError]):
-    """Fills orders with features in place of images. An epoch uses view `epoch % views`.
+    """Makes batches with features in place of images. An epoch uses view `epoch % views`.
 
     `compute` turns images into features of `shape`. They are kept in a nameless file in `folder`,
     which the system holds in memory as far as there is room.
@@ -41,13 +42,14 @@ class FeatureCache(Dataset[Batch | UserError]):
         folder: Path,
     ) -> None:
         self.batches, self.views, self.compute = batches, views, compute
-        dtype = VIEW_DTYPE if batches.augment else torch.float32  # scores must be `evaluate`'s
+        dtype = VIEW_DTYPE if batches.augment else torch.float32  # unrounded for scoring
         channels, height, width = shape
         whole = torch.Size([views, len(batches.samples), height, width, channels])
         needed = whole.numel() * dtype.itemsize
+        folder = next(each for each in (folder, *folder.parents) if each.exists())
         if needed > (free := shutil.disk_usage(folder).free):
             raise UserError(
-                f"model.cached_views needs {needed / 1e9:.1f} GB in the run folder, and "
+                f"model.cached_views needs {needed / 1e9:.1f} GB in {folder}, and "
                 f"{free / 1e9:.1f} GB are free. Lower it, or set it to 0 to keep nothing."
             )
         with tempfile.TemporaryFile(dir=folder) as file:
@@ -56,21 +58,29 @@ class FeatureCache(Dataset[Batch | UserError]):
             raw = np.memmap(file, np.uint8, "w+", shape=needed)
         self.features = torch.from_numpy(raw).view(dtype).view(whole)
         # In one block: small ones that live among the trunk's large ones fragment the heap.
+        assert batches.encode is not None
         target = batches.encode(*batches.samples[0].to_learn())
         self.targets = np.empty((*whole[:2], *target.shape), target.dtype)
         self.done = np.zeros(whole[:2], bool)
 
-    def __getitem__(self, order: BatchPlan) -> Batch | UserError:
-        seed, epoch = order.seed or (0, 0)
-        view, rows = epoch % self.views, np.array(order.indices, np.int64)
+    def __getitem__(self, plan: BatchPlan) -> Batch | UserError:
+        seed, epoch = plan.seed or (0, 0)
+        view, rows = epoch % self.views, np.array(plan.indices, np.int64)
         for first in np.unique(rows[~self.done[view, rows]] // GROUP * GROUP):
             group = slice(first, first + GROUP)
             made = self.batches[BatchPlan([*range(self.done.shape[1])[group]], (seed, view))]
             if isinstance(made, UserError):
                 return made
+            assert made.images is not None and made.targets is not None
             self.features[view, group] = self.compute(made.images).permute(0, 2, 3, 1)
             self.targets[view, group], self.done[view, group] = made.targets.numpy(), True
-        features = self.features[view].index_select(0, torch.from_numpy(rows))
+        samples = [] if self.batches.augment else [self.batches.samples[row] for row in rows]
         return Batch(
-            order, features.permute(0, 3, 1, 2), torch.from_numpy(self.targets[view, rows])
+            plan,
+            objects=[sample.objects for sample in samples],
+            sizes=[sample.size for sample in samples],
+            targets=torch.from_numpy(self.targets[view, rows]),
+            features=self.features[view]
+            .index_select(0, torch.from_numpy(rows))
+            .permute(0, 3, 1, 2),
         )

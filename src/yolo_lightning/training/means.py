@@ -1,8 +1,20 @@
 """Running means that stay on the device until they are asked for."""
 
+from typing import TypeVar
+
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+T = TypeVar("T")
+
+
+def from_all_processes(mine: T) -> list[T]:
+    if not dist.is_initialized():
+        return [mine]
+    shares = [mine] * dist.get_world_size()
+    dist.all_gather_object(shares, mine)
+    return shares
 
 
 class Means:
@@ -24,10 +36,7 @@ class Means:
     def pop_counted(self) -> tuple[dict[str, float], int]:
         """Likewise, with the number of images."""
         values = torch.stack(list(self.sums.values())).tolist() if self.sums else []
-        shares = [(dict(zip(self.sums, values, strict=True)), self.images)]
-        if dist.is_initialized():
-            shares = shares * dist.get_world_size()
-            dist.all_gather_object(shares, shares[0])
+        shares = from_all_processes((dict(zip(self.sums, values, strict=True)), self.images))
         self.sums, self.images = {}, 0
         images = sum(count for _, count in shares)
         names = dict.fromkeys(name for sums, _ in shares for name in sums)

@@ -1,83 +1,182 @@
 """The detector's LightningModule: one for every network and loss."""
 
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from yolo_lightning.boxes import Detections
-from yolo_lightning.data.batches import Batch
-from yolo_lightning.grid import Prediction, decode, select
-from yolo_lightning.metrics.scoring import Score, Scoring, ap_by_name
-from yolo_lightning.metrics.voc import VocMeanAveragePrecision
+from yolo_lightning.data.batch import Batch
+from yolo_lightning.errors import UntrustedCodeError, UserError
+from yolo_lightning.grid import Prediction, decode, encode, select
+from yolo_lightning.models.architecture import CLASSIFIER, Architecture
+from yolo_lightning.models.checkpoint import load_network, network_of, read_checkpoint
 from yolo_lightning.models.network import Yolo
-from yolo_lightning.training.learner import Learner, Optimisation
+from yolo_lightning.system.hardware import true_fp32
+from yolo_lightning.system.run_folder import model_file
+from yolo_lightning.training.base import BaseModule
+from yolo_lightning.training.distributed import places_in_loader
 from yolo_lightning.training.means import Means
+from yolo_lightning.training.scorer import Scorer
+from yolo_lightning.training.settings import component
+from yolo_lightning.training.trust import outside_code
 
 
-class YoloModule(Learner):
-    headline = "map"
+class YoloModule(BaseModule):
+    """Trains under a stock `Trainer`, with the defaults of the `train` command.
+
+    `model` is a name in `conf/model/`, an `Architecture` or a network, and `settings` change its
+    keys, such as `grid_size=14` or `freeze=True`. `loss`, `optimizer`, `schedule` and `metric`
+    are each a name in their folder of `conf/`, a dict of settings, or the object itself.
+    """
+
+    monitor = "map"
 
     def __init__(
-        self, network: Yolo, optimisation: Optimisation, loss: nn.Module, scoring: Scoring
+        self,
+        model: str | Mapping[str, Any] | Architecture | Yolo = "fast_yolo",
+        classes: Sequence[str] | None = None,
+        image_size: int | None = None,
+        *,
+        loss: Any = "paper",
+        optimizer: Any = "sgd",
+        schedule: Any = "paper",
+        metric: Any = "default",
+        gradient_clip_val: float | None = 2.0,
+        init_from: str | os.PathLike[str] | None = None,
+        trust_code: bool = False,
+        **settings: Any,
     ) -> None:
-        super().__init__(network, optimisation)
+        (loss, loss_settings), (scoring, metric) = (
+            component("loss", loss),
+            component("metric", metric),
+        )
+        bounded = getattr(loss, "needs_bounded_outputs", False)
+        if bounded and isinstance(model, str):
+            settings.setdefault("bounded", True)
+        given = {"classes": classes, "image_size": image_size}
+        settings |= {key: value for key, value in given.items() if value is not None}
+        super().__init__(
+            model, settings, optimizer, schedule, gradient_clip_val, init_from, trust_code
+        )
+        if self.network.architecture.head == CLASSIFIER:
+            raise UserError("model.head: a classifier detects nothing. The command is pretrain.")
+        if bounded and not self.network.architecture.bounded:
+            raise UserError("This loss takes logarithms of the outputs. Add model.bounded=true.")
+
         self.loss, self.scoring = loss, scoring
-        self.headline_title = f"mAP ({scoring.protocol})"
-        self.metric = VocMeanAveragePrecision(len(self.classes), scoring.protocol, scoring.iou)
-        self.val_terms = Means()
+        grid_size = self.network.architecture.grid_size
+        self.encode = partial(encode, grid_size=grid_size, reach=self.settings.reach)
+        self.scorer, self.val_terms = Scorer(self.classes, scoring), Means()
+        self.monitor_title = f"mAP ({scoring.protocol})"
+        self.save_hyperparameters({"loss": loss_settings, "metric": metric})
 
     def forward(self, images: Tensor) -> Prediction:
+        """From stretched RGB images, uint8 (N, side, side, 3)."""
         return self.network(images)
 
-    def training_terms(self, batch: Batch) -> dict[str, Tensor]:
-        return self._loss_terms(self.network.predict(self.features(batch)), batch)
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        terms = self.loss_terms(self.predict_grid(batch), batch)
+        self.log_training(terms, batch)
+        return terms["loss"] * batch.plan.weight
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
-        return {"detections": self._score_batch(batch, "val")}
+        found = []
+        if len(batch):  # with fewer images than processes, some have none
+            prediction = self.predict_grid(batch)
+            self.val_terms.add(self.loss_terms(prediction, batch), len(batch))
+            found = self.detections(prediction, batch)
+        self._add_to_score(found, batch, self.trainer.val_dataloaders)
+        return {"detections": found}
 
     def on_validation_epoch_end(self) -> None:
-        self.score = self._finish_scoring("val")
-        ap = {f"ap/{name}": value for name, value in self.score["ap"].items() if value is not None}
-        self.record_epoch("val", self.val_terms.pop() | {"map": self.score["map"]} | ap)
+        self.score, min_score = self.scorer.finish("val")
+        self.update_provenance(min_score=min_score)
+        self.log_scores("val", self.val_terms.pop() | _figures(self.score))
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
-        self._score_batch(batch, self.loaders.test_split)
+        found = self._detect(batch)
+        self._add_to_score(found, batch, self.trainer.test_dataloaders)
 
     def on_test_epoch_end(self) -> None:
-        self.score = self._finish_scoring(self.loaders.test_split)
+        self.score, _ = self.scorer.finish("test")
+        self.log_scores("test", _figures(self.score))
 
-    def _loss_terms(self, prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
+    def predict_step(self, batch: Batch, batch_idx: int) -> list[Detections]:
+        """Each image's detections, down to `metric.min_score`."""
+        return _OnHost(self._detect(batch))
+
+    def predict_grid(self, batch: Batch) -> Prediction:
+        with nullcontext() if self.training else true_fp32():
+            if batch.features is not None:
+                return self.network.predict(batch.features.to(self.network.scale.dtype))
+            return self(batch.images)
+
+    def loss_terms(self, prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
+        """The loss's named terms, and their sum as `loss`."""
         with torch.autocast(self.device.type, enabled=False):
             terms = self.loss(prediction, batch.targets)
+            if isinstance(terms, Tensor):
+                return {"loss": terms}
             return {"loss": torch.stack(list(terms.values())).sum(), **terms}
 
-    def _score_batch(self, batch: Batch, split: str) -> list[Detections]:
-        samples = [self.loaders.data.splits[split][index] for index in batch.order.indices]
-        found = []
-        if samples:
-            fp32 = self.loaders.scored_in_fp32(split)
-            with torch.autocast(self.device.type, enabled=False) if fp32 else nullcontext():
-                prediction = self.network.predict(self.features(batch))
-            if split == "val":
-                self.val_terms.add(self._loss_terms(prediction, batch), len(batch))
-            boxes, scores = (tensor.cpu().numpy() for tensor in decode(prediction))
-            keep = self.classes, self.scoring.min_score, self.scoring.nms_iou
-            found = [
-                select(boxes[i], scores[i], each.size, *keep) for i, each in enumerate(samples)
-            ]
-        self.metric.update(found, [sample.objects for sample in samples], batch.order.indices)
-        return found
+    def detections(self, prediction: Prediction, batch: Batch) -> list[Detections]:
+        boxes, scores = (tensor.cpu().numpy() for tensor in decode(prediction))
+        keep = self.classes, self.scoring.min_score, self.scoring.nms_iou
+        return [select(boxes[n], scores[n], size, *keep) for n, size in enumerate(batch.sizes)]
 
-    def _finish_scoring(self, split: str) -> dict[str, Any]:
-        result = self.metric.compute()
-        self.metric.reset()
-        return Score(
-            map=result["map"].nan_to_num().item(),
-            protocol=self.scoring.protocol,
-            iou=self.scoring.iou,
-            split=split,
-            images=int(result["images"]),
-            ap=ap_by_name(self.classes, result["ap"]),
-        ).model_dump()
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: str | os.PathLike[str],
+        map_location: Any = None,
+        *,
+        strict: bool = True,
+        trust_code: bool = False,
+        **changes: Any,
+    ) -> "YoloModule":
+        """Open a checkpoint, a run folder or Darknet's weights. `changes` replace hyperparameters.
+
+        Without `trust_code`, nothing is imported from outside this package and its libraries.
+        """
+        path = model_file(Path(checkpoint_path).expanduser())
+        if path.suffix.lower() == ".weights":
+            return cls(model=load_network(path), **changes).to(map_location or "cpu")
+        checkpoint = read_checkpoint(path)
+        network = network_of(checkpoint, path, trust_code)
+        stored = dict(checkpoint.get("hyper_parameters") or {})
+        for key in ("model", "init_from", "pretrained", "trust_code", *changes):
+            stored.pop(key, None)
+        if not trust_code and (names := outside_code(stored)):
+            raise UntrustedCodeError(path, names)
+        if network.architecture.bounded:
+            stored.setdefault("loss", "iou")  # exports and format 1 have no hyperparameters
+        module = cls(model=network, **stored | changes)
+        module.load_state_dict(checkpoint["state_dict"], strict and "loss" not in changes)
+        return module.to(map_location or "cpu")
+
+    def _detect(self, batch: Batch) -> list[Detections]:
+        return self.detections(self.predict_grid(batch), batch) if len(batch) else []
+
+    def _add_to_score(self, found: list[Detections], batch: Batch, loader: Any) -> None:
+        loader = loader[0] if isinstance(loader, list | tuple) and len(loader) == 1 else loader
+        places = places_in_loader(loader, batch.plan, self.scorer.images)
+        self.scorer.add(found[: len(places)], batch.objects[: len(places)], places)
+
+
+class _OnHost(list[Detections]):
+    """Lightning moves predictions to the CPU, and fails on frozen dataclasses unless told how."""
+
+    def to(self, *_: Any, **__: Any) -> "_OnHost":
+        return self
+
+
+def _figures(score: dict[str, Any]) -> dict[str, float]:
+    ap = {f"ap/{name}": value for name, value in score["ap"].items() if value is not None}
+    coco = {key: score["coco"][key] or 0.0 for key in ("ap50", "ap75") if "coco" in score}
+    return {"map": score["map"], **coco, **ap}

@@ -32,9 +32,10 @@ from yolo_lightning.reporting.terminal import print_score, print_table
 from yolo_lightning.system.components import Config, build
 from yolo_lightning.system.files import write_csv, write_json
 from yolo_lightning.system.names import percent_encoded, shortened
-from yolo_lightning.system.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder, model_file
 from yolo_lightning.system.run_outputs import record_outputs
 from yolo_lightning.workflows.scored_split import ScoredSplit
+from yolo_lightning.workflows.unseen import choose_split
 
 Percentages = Annotated[list[NonNegativeFloat], Field(min_length=len(TYPES), max_length=len(TYPES))]
 THRESHOLD_SOURCES = {
@@ -79,7 +80,12 @@ class Evaluation(BaseModel):
 
     def run(self, folder: RunFolder) -> None:
         detector = self._detector()
-        split = ScoredSplit.open(self.data, self.split, self.classes, detector)
+        model = self.checkpoint and model_file(self.checkpoint)
+        chosen = choose_split(
+            self.data, self.split, detector.runtime.provenance if detector else None, model
+        )
+        split = ScoredSplit(chosen.data, chosen.name, self.classes)
+        split.notes += chosen.notes
         for name in {name for group in self.similar or () for name in group} - {
             *split.data.classes
         }:
@@ -92,8 +98,9 @@ class Evaluation(BaseModel):
 
         results = split.score(found, self.metric)
         results["precision"] = detector.runtime.precision if detector else None
+        results["trained_on"] = split.count_among(chosen.learnt) if detector else None
         record_outputs(folder.path, "evaluate")
-        results |= self._explain(split, found, detector, folder)
+        results |= self._explain(split, found, detector, folder, learnt=bool(results["trained_on"]))
         write_results(folder.path / "detections", split.split, split.samples, found, split.data)
         if other is not None:
             raised = [
@@ -147,12 +154,13 @@ class Evaluation(BaseModel):
         found: list[Detections],
         detector: Detector | None,
         folder: RunFolder,
+        learnt: bool,
     ) -> dict[str, Any]:
         """Curves, confusions and error types: by VOC's matching at `metric.iou`, always."""
         metric, names, iou = split.voc_metric(found, self.metric), split.classes, self.metric.iou
         every = metric.rankings()
         rankings = [every[label] for label in split.labels]
-        point, source = self._threshold(split.split, rankings, detector)
+        point, source = self._threshold("train" if learnt else split.split, rankings, detector)
         plots.precision_recall(folder.plots, names, rankings, iou)
 
         sure = [each[each.scores.astype(float) > point.min_score] for each in found]

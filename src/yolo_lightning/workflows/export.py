@@ -21,7 +21,7 @@ from yolo_lightning.system.components import Config, build
 from yolo_lightning.system.files import write_json, writing
 from yolo_lightning.system.names import is_utf8
 from yolo_lightning.system.run_folder import RunFolder, model_file
-from yolo_lightning.workflows.int8_check import Int8Check
+from yolo_lightning.workflows.int8_check import USELESS, Int8Check
 from yolo_lightning.workflows.scored_split import ScoredSplit, labels_by_name
 
 # The writer, its precisions, and the modules that it needs.
@@ -62,7 +62,8 @@ class Export(BaseModel):
         for module in modules:
             require(module)
         network = load_network(model_file(self.checkpoint), trust_code=self.trust_code)
-        architecture, data = network.architecture, self.data.load()
+        architecture, learnt = network.architecture, network.provenance.training_images()
+        data = self.data.load(trained_on=learnt)
         data.problems.raise_errors()
         ours = (labels_by_name(architecture.classes, data.classes) >= 0).any()
         if self.precision == "int8" and not ours:
@@ -88,6 +89,7 @@ class Export(BaseModel):
             results: dict[str, Any] = {"largest_difference": self._difference(path, compared)}
             if check:
                 results |= check.compare(self._detector(path))
+                results["trained_on"] = check.split.count_among(learnt)
             size = sum(file.stat().st_size for file in path.parent.iterdir())
             for file in list(path.parent.iterdir()):
                 shutil.move(file, folder.path / file.name)
@@ -101,7 +103,11 @@ class Export(BaseModel):
                 f"mAP {results['source_map']:.4f} before and {results['map']:.4f} after, on "
                 f"{results['images']:,} {results['split']} images ({self.metric.describe()})"
             )
-            if results["source_map"] - results["map"] > NOTABLE_LOSS:
+            if results["trained_on"]:
+                print(f"The model has trained on {results['trained_on']:,} of those images.")
+            if check and check.source_map < USELESS:
+                print("The source finds next to nothing, so this says little about the export.")
+            elif results["source_map"] - results["map"] > NOTABLE_LOSS:
                 print("That is a notable loss. Try more calibration_images, or precision=fp32.")
         print(f"Model: {path} ({size / 1e6:.1f} MB)")
 

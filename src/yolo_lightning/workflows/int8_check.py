@@ -13,7 +13,7 @@ from yolo_lightning.workflows.scored_split import ScoredSplit, labels_by_name
 
 # Not the user's protocol: with 11 points, one lucky box is worth 0.09.
 CHECKED_BY = Scoring(protocol="voc12", iou=0.5)
-USELESS = 0.05  # mAP
+USELESS = 0.05  # mAP, under which a loss is chance
 MUST_KEEP = 0.5  # of the source's mAP
 
 
@@ -23,18 +23,14 @@ class Int8Check:
     def __init__(
         self, source: Detector, path: Path, split: ScoredSplit, scoring: Scoring, images: np.ndarray
     ) -> None:
-        """Scores the source, and refuses one whose score could show no loss."""
+        """Scores the source, unless it is a constant."""
         self.split, self.scoring, self.images = split, scoring, images
         self.labels = [n for n in labels_by_name(source.classes, split.data.classes) if n >= 0]
-        advice = "so an int8 export cannot be checked. Train it further, or check data.root."
+        advice = "so an int8 export cannot be checked. Train it further."
         if self._is_constant(source):
             raise UserError(f"{path} gives the same boxes for every image, {advice}")
         found = split.detect(source)
         self.source_map = self._map(found)
-        if not self.source_map >= USELESS:
-            raise UserError(
-                f"{path} finds next to nothing ({self._say(self.source_map)}), {advice}"
-            )
         self.before = {
             "source_map": split.score(found, scoring)["map"],
             "source_precision": source.runtime.precision,
@@ -46,7 +42,8 @@ class Int8Check:
         if self._is_constant(exported):
             raise UserError(f"The int8 export gives the same boxes for every image. {advice}")
         found = self.split.detect(exported)
-        if not (kept := self._map(found)) >= MUST_KEEP * self.source_map:
+        kept = self._map(found)
+        if self.source_map >= USELESS and not kept >= MUST_KEEP * self.source_map:
             raise UserError(
                 f"The int8 export falls from {self.source_map:.3f} to {self._say(kept)}. {advice}"
             )

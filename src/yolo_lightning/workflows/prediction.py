@@ -1,11 +1,9 @@
 """What `predict` does with images, videos and cameras."""
 
-import signal
 import sys
-import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -29,6 +27,7 @@ from yolo_lightning.system.names import printable
 from yolo_lightning.system.progress import progress
 from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.system.run_outputs import record_outputs
+from yolo_lightning.system.signals import handle_signals, restoring_signals
 
 CAMERA = Path("camera.mp4")
 
@@ -68,7 +67,8 @@ class Predictor:
             names = [CAMERA] if camera else inputs.values()
             self.drawn = [("videos" if is_video(name) else "images") / name for name in names]
         began = time.perf_counter()
-        with self._noting_signals():
+        with restoring_signals():
+            handle_signals(self._note_signal)
             try:
                 if camera:
                     device = Camera(int(source))
@@ -85,20 +85,10 @@ class Predictor:
         if self.failures:
             raise UserError(f"{self.failures} of {len(inputs)} files could not be read.")
 
-    @contextmanager
-    def _noting_signals(self) -> Iterator[None]:
-        def note(number: int, frame: Any) -> None:
-            if self.signal:
-                raise Stopped(number)  # a second one does not wait for the frame
-            self.signal = number
-
-        with ExitStack() as stack:
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    if (before := signal.getsignal(number)) is not None:  # None: set outside Python
-                        stack.callback(signal.signal, number, before)
-                        signal.signal(number, note)
-            yield
+    def _note_signal(self, number: int, frame: Any) -> None:
+        if self.signal:
+            raise Stopped(number)  # a second one does not wait for the frame
+        self.signal = number
 
     def _summarise(self, seconds: float) -> None:
         boxes, frames, best = self.log.boxes, self.log.frames, self.best_score

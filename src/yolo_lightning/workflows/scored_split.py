@@ -9,8 +9,7 @@ import numpy as np
 
 from yolo_lightning.boxes import Detections
 from yolo_lightning.data.records import clean_name
-from yolo_lightning.data.samples import DataSet, Request, Sample
-from yolo_lightning.data.source import DataSource
+from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.errors import UserError
 from yolo_lightning.inference.detector import Detector
 from yolo_lightning.metrics.scoring import Score, Scoring, ap_by_name
@@ -44,28 +43,8 @@ class ScoredSplit:
             raise UserError(f"The {split} split has no objects to find ({data.description}).")
         self.notes: list[str] = []
 
-    @classmethod
-    def open(
-        cls,
-        source: DataSource,
-        split: str,
-        classes: Sequence[str] | None = None,
-        detector: Detector | None = None,
-    ) -> "ScoredSplit":
-        """`auto` is test, or else val, or else all: but never all that `detector` learnt from."""
-        data = source.load(Request(None if split == "all" else split, images=detector is not None))
-        data.problems.raise_errors()
-        if split == "auto":
-            split = next((name for name in ("test", "val") if name in data.splits), "all")
-            seen: Collection[str] = (
-                detector.runtime.provenance.training_images() if detector else ()
-            )
-            learnt = any(sample.fingerprint in seen for sample in data.splits.get("train", ()))
-            if split == "val" and data.held_out and not learnt:
-                split = "all"
-        if split != "all" and split not in data.splits:
-            raise UserError(f"split: the data has no {split} split ({data.description}).")
-        return cls(data, split, classes)
+    def count_among(self, fingerprints: Collection[str]) -> int:
+        return sum(sample.fingerprint in fingerprints for sample in self.samples)
 
     def detect(self, detector: Detector) -> list[Detections]:
         self._translation(detector.classes, "the model")  # fails before the work, if it will

@@ -13,3 +13,10 @@ class Trunk(nn.Sequential):
     # Of RGB values in 0-1. These give the -1 to 1 of the paper's networks.
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     std: tuple[float, ...] = (0.5, 0.5, 0.5)
+
+    @classmethod
+    def around(cls, module: nn.Module) -> "Trunk":
+        """Any module as a trunk, with its own `mean` and `std` if it has them."""
+        trunk = cls(module)
+        trunk.mean, trunk.std = getattr(module, "mean", cls.mean), getattr(module, "std", cls.std)
+        return trunk

@@ -1,0 +1,1 @@
+"""`metrics.csv`, the wandb dashboard, and keeping any logger from ending a run."""

@@ -1,0 +1,200 @@
+"""A run's data and module from its config, with a value chosen for every `auto`."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Trainer
+from pydantic import BaseModel, NonNegativeInt, TypeAdapter
+
+from yolo_lightning.data.identity import without_scored_copies
+from yolo_lightning.data.samples import DataSet
+from yolo_lightning.data.source import DataSource
+from yolo_lightning.errors import UserError, naming_settings
+from yolo_lightning.models.checkpoint import load_network, read_checkpoint, read_header
+from yolo_lightning.models.network import Yolo
+from yolo_lightning.models.parts import find_builder
+from yolo_lightning.system.components import Config, build, locate
+from yolo_lightning.system.run_folder import RunFolder, model_file
+from yolo_lightning.training.base import BaseModule
+from yolo_lightning.training.classifier import ClassifierModule
+from yolo_lightning.training.datamodule import YoloDataModule
+from yolo_lightning.training.module import YoloModule
+from yolo_lightning.training.settings import ModelSettings, component
+from yolo_lightning.workflows import format1
+from yolo_lightning.workflows.training import autosize
+from yolo_lightning.workflows.training.remarks import require_memory
+from yolo_lightning.workflows.training.saved_run import SavedRun
+
+
+class _TopLevel(BaseModel):
+    seed: NonNegativeInt
+    init_from: Path | None
+    allow_scratch: bool
+    trust_code: bool
+
+
+class Inputs:
+    """Whatever can be refused without reading the data is refused when this is made."""
+
+    def __init__(self, config: Config, folder: RunFolder, say: Callable[[str], None]) -> None:
+        self.config, self.folder, self.say = config, folder, say
+        self.detects = config["invocation"]["command"] == "train"
+        with naming_settings():
+            self.top = _TopLevel(**config)
+        self.source = build(config, "data")
+        if not isinstance(self.source, DataSource):
+            raise UserError(f"data: {type(self.source).__name__} is not a DataSource.")
+        for group in {"loss", "metric", "optimizer", "schedule", "augment"} & config.keys():
+            component(group, config[group])
+        self.kind = self._module_class()
+        if self.from_scratch and not self.top.allow_scratch:
+            raise UserError(
+                "This recipe starts from a pretrained trunk. Give one with init_from=WEIGHTS, "
+                "or train from random weights with allow_scratch=true."
+            )
+
+    @property
+    def from_scratch(self) -> bool:
+        return not self.config["model"].get("pretrained") and not self.top.init_from
+
+    def data(self, saved: SavedRun | None) -> DataSet:
+        """A run that has begun keeps its splits, and refuses other data."""
+        source, old = self.source, self.config["invocation"].get("format1_hold_out")
+        data = (
+            source.load_as_given()
+            if saved or old
+            else source.load(trained_on=self._already_learnt())
+        )
+        data.problems.raise_errors()
+        if saved and saved.data:
+            data = saved.data.restore(data)
+        elif saved or old:
+            data = format1.split_as_it_was(data, source.val_fraction, source.split_seed)
+            if saved:
+                format1.require_same_data(data, self.config, self.folder)
+        else:
+            data = without_scored_copies(data)
+        _require_objects(data)
+        return data
+
+    def module(self, data: DataSet, saved: SavedRun | None) -> BaseModule:
+        config, model = self.config, self.config["model"]
+        samples = data.splits["train"]
+        if self.detects:
+            self._choose("model.grid_size", lambda: autosize.choose_grid(samples))
+            self._choose("model.trunk.drop_stages", lambda: autosize.choose_dropped_stages(samples))
+            if isinstance(model.get("grid_size"), int):
+                self._choose(
+                    "data.image_size", lambda: autosize.choose_image_size(model["grid_size"])
+                )
+        self._drop_options_of_replaced_parts()
+
+        arguments = {key: value for key, value in config["module"].items() if key != "_target_"}
+        arguments = {key: build({key: value}, key) for key, value in arguments.items()}
+        arguments |= {
+            key: config[key] for key in ("loss", "metric", "optimizer", "schedule") if key in config
+        }
+        arguments |= {"classes": data.classes, "image_size": config["data"]["image_size"]}
+        arguments["gradient_clip_val"] = config["trainer"].get("gradient_clip_val")
+        torch.manual_seed(self.top.seed)
+        if saved:
+            arguments |= {k: model[k] for k in ModelSettings.model_fields if k != "pretrained"}
+            arguments["model"] = self.network(self.folder.last)
+        else:
+            arguments |= {"init_from": self.top.init_from, "trust_code": self.top.trust_code}
+            arguments["model"] = {k: v for k, v in model.items() if k != "cached_views"}
+        try:
+            inspect.signature(self.kind).bind(**arguments)
+        except TypeError as error:
+            raise UserError(f"module: cannot call {self.kind.__name__}: {error}.") from error
+        module = self.kind(**arguments)
+        if module.transferred:
+            self.say(module.transferred)
+        return module
+
+    def complete_trainer(self, trainer: Trainer, data: DataSet, module: BaseModule) -> None:
+        samples, settings = data.splits["train"], self.config["trainer"]
+        batch_size = min(self.source.batch_size, len(samples))
+        require_memory(module, trainer, batch_size)
+        self._choose("trainer.accelerator", lambda: trainer.strategy.root_device.type, say=False)
+        self._choose("trainer.devices", lambda: trainer.num_devices, say=False)
+        self._choose("trainer.max_epochs", lambda: autosize.choose_epochs(samples, batch_size))
+        if not settings.get("fast_dev_run"):
+            trainer.fit_loop.max_epochs = settings["max_epochs"]
+
+    def network(self, path: Path) -> Yolo:
+        """From one of the run's own checkpoints, which may import what the config names."""
+        names = [self.config["model"][part].get("name") for part in ("trunk", "head")]
+        return load_network(path, allow_trunk=True, trust_code=self.top.trust_code or names)
+
+    def loaders(self, data: DataSet, module: BaseModule, folder: RunFolder) -> YoloDataModule:
+        images, shape = len(data.splits["train"]), module.network.feature_shape
+        frozen = module.settings.freeze == 1
+        self._choose("model.cached_views", lambda: autosize.choose_views(images, shape) * frozen)
+        with naming_settings("model.cached_views"):
+            views = TypeAdapter(NonNegativeInt).validate_python(
+                self.config["model"]["cached_views"]
+            )
+        return YoloDataModule(
+            data,
+            batch_size=self.source.batch_size,
+            augment=self.config["augment"],
+            workers=self.source.workers,
+            seed=self.top.seed,
+            drop_last=True,
+            cached_views=views,
+            scratch=folder.scratch,
+        )
+
+    def _choose(self, key: str, value: Callable[[], Any], say: bool = True) -> None:
+        """If the setting is `auto`, put a value in its place."""
+        *groups, name = key.split(".")
+        settings = self.config
+        for group in groups:
+            settings = settings[group]
+        if settings.get(name) != "auto":
+            return
+        settings[name] = value()
+        self.config["invocation"]["chosen"].append(key)
+        if say:
+            self.say(f"Chosen for this data: {key}={settings[name]}")
+
+    def _module_class(self) -> type[BaseModule]:
+        base = YoloModule if self.detects else ClassifierModule
+        kind = locate(str(self.config["module"].get("_target_")), "module._target_")
+        if not (isinstance(kind, type) and issubclass(kind, base)):
+            raise UserError(f"module._target_ should name a subclass of {base.__name__}.")
+        return kind
+
+    def _already_learnt(self) -> frozenset[str]:
+        path = self.top.init_from and model_file(self.top.init_from)
+        if not path or path.suffix.lower() == ".weights":
+            return frozenset()
+        return read_header(read_checkpoint(path), path)[1].training_images()
+
+    def _drop_options_of_replaced_parts(self) -> None:
+        """`model.trunk.name=mine.build` leaves behind the options of the trunk that it replaces."""
+        typed = self.config["invocation"]["keys"]
+        for kind in ("trunk", "head"):
+            part = self.config["model"][kind]
+            if f"model.{kind}.name" in typed:
+                takes = inspect.signature(find_builder(kind, part)).parameters
+                for option in part.keys() - takes.keys() - {"name"}:
+                    if f"model.{kind}.{option}" not in typed:
+                        del part[option]
+
+
+def _require_objects(data: DataSet) -> None:
+    if "train" not in data.splits:
+        raise UserError(f"The data has no train split ({data.description}).")
+    for split, samples in data.splits.items():
+        if all(sample.objects.difficult.all() for sample in samples):
+            raise UserError(
+                f"The {split} split has no objects to find ({data.description}; "
+                f"{len(samples)} images in it)."
+                + " Raise data.val_fraction, or set it to 0."
+                * (data.held_out and split == "val")
+            )
