@@ -1,0 +1,1 @@
+"""Parts of a detector that finds rings and discs."""
