@@ -1,4 +1,7 @@
-defaults: [command, _self_, metric: default, data: shapes]
+defaults: [command, metric: default, data: shapes, _self_]
+
+metric:
+  nms_iou: auto  # the model's own
 
 checkpoint: null
 detections: null

@@ -2,8 +2,8 @@ defaults: [command, _self_]
 
 checkpoint: ???
 source: ???
-min_score: 0.2
-nms_iou: 0.5
+min_score: auto  # the model's own
+nms_iou: auto
 draw: true
 live: false
 show: null

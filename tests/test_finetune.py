@@ -47,8 +47,8 @@ def test_the_trunk_sees_each_view_once(command, run, monkeypatch):
     monkeypatch.setattr(Yolo, "features", counting)
     command("train", *run)
     counts = Counter(image for image in seen if any(image))  # not the blank one that packs weights
-    # The final score is taken from the validation images themselves.
-    assert sorted(counts.values()) == [1] * (2 * 16 + 9) + [2] * 7
+    # The overlap is chosen, and the final score taken, on the validation images themselves.
+    assert sorted(counts.values()) == [1] * (2 * 16 + 9) + [3] * 7
 
 
 def test_the_cache_changes_only_the_rounding(command, run, tmp_path, monkeypatch):
@@ -127,3 +127,12 @@ def test_int8_stays_close_through_layer_norms(command, run, tmp_path, kind):
     settings = f"format={kind}", "precision=int8", "hydra.run.dir=out"
     command("export", "checkpoint=run", *DATA, *settings)
     assert 0 < results(tmp_path / "out")["largest_difference"] < 0.05
+
+
+def test_a_detector_that_goes_on_keeps_its_sizes_and_so_its_head(command, run, tmp_path, capsys):
+    command("train", *run, "hydra.run.dir=first")
+    capsys.readouterr()
+    sizes = "model.grid_size=auto", "data.image_size=auto"
+    command("train", *run, *sizes, "init_from=first", "hydra.run.dir=second")
+    out = capsys.readouterr().out
+    assert "grid_size=4" in out and "image_size=64" in out and "left out: none" in out

@@ -173,7 +173,7 @@ def test_a_frozen_trunk_keeps_its_weights_and_statistics(command, tmp_path, caps
     a, b = weights(tmp_path / "a"), weights(tmp_path / "b")
     for key in a:
         assert torch.equal(a[key], b[key]) == key.startswith("network.trunk"), key
-    assert "left out: head.output" in capsys.readouterr().out
+    assert "left out: none; new classes: cat, dog" in capsys.readouterr().out
     assert list(results(tmp_path / "b")["ap"]) == ["cat", "dog"]
 
 

@@ -17,6 +17,8 @@ model:
 data:
   image_size: auto
   batch_size: 8
+metric:
+  nms_iou: auto
 optimizer:
   lr: 2.0e-3
   weight_decay: 0.2

@@ -1,9 +1,13 @@
 """The failures that are reported as one message instead of a traceback."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 from pydantic import ValidationError
+
+_TYPE_NAME = re.compile(r"constrained-|literal\[")
 
 
 class UserError(Exception):
@@ -41,9 +45,11 @@ def naming_settings(group: str = "") -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        lines = [
-            f"{'.'.join(filter(None, map(str, (group, *each['loc']))))}: {each['msg']}"
-            + ("." if each["type"].startswith("missing") else f" (got {each['input']!r}).")
-            for each in error.errors()
-        ]
-        raise UserError("\n".join(lines)) from error
+        lines: dict[str, str] = {}
+        for each in error.errors():
+            # A value that fits no member of a union has an error for each, under the member's name.
+            place = takewhile(lambda part: not _TYPE_NAME.match(str(part)), each["loc"])
+            key = ".".join(filter(None, map(str, (group, *place))))
+            got = "" if each["type"].startswith("missing") else f" (got {each['input']!r})"
+            lines.setdefault(key, f"{key}: {each['msg']}{got}.")
+        raise UserError("\n".join(lines.values())) from error

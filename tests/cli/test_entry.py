@@ -47,7 +47,7 @@ def test_a_closed_pipe_does_not_end_the_run(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["${cost}", "a${oc.env:HOME}b", os.fsdecode(b"caf\xe9"), "a\nb"])
-def test_any_path_and_class_name_is_taken_as_it_stands(command, tmp_path, name):
+def test_any_path_and_class_name_is_taken_as_it_stands(command, tmp_path, capsys, name):
     root = write_blocks(tmp_path / "data", 12).rename(tmp_path / name)
     for end in "png", "txt":
         (root / f"0.{end}").rename(root / f"{name}.{end}")
@@ -57,6 +57,7 @@ def test_any_path_and_class_name_is_taken_as_it_stands(command, tmp_path, name):
     settings = "data=custom", f"data.root={name}", "data.val_fraction=0.3", "logger=wandb"
     command("train", *TINY_MODEL, *settings, f"hydra.run.dir={folder.path.name}")
     command("train", f"resume={folder.path}", "trainer.max_epochs=3")
+    assert "Traceback" not in capsys.readouterr().err
     assert folder.read_config()["data"]["root"] == str(root)
     assert list(results(folder.path)["ap"]) == ["a\rb ${x}", "long" * 75]
     assert ["val/ap/a\rb ${x}" in row for row in folder.read_metrics()] == [True] * 3

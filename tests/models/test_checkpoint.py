@@ -75,13 +75,27 @@ def test_a_permission_error_is_not_swallowed(path, monkeypatch):
         write_checkpoint(path, {})
 
 
-@pytest.mark.parametrize("classes", [("dog", "cat"), ("a", "b", "c")])
-def test_other_classes_leave_out_the_output_layer_alone(classes):
-    source, network = used_network(), used_network(classes=classes)
-    output = network.head.output.weight.clone()
-    assert transfer(source, network) == "loaded 9 layers; left out: head.output"
-    assert torch.equal(network.head.hidden[0].weight, source.head.hidden[0].weight)
-    assert torch.equal(network.head.output.weight, output)
+@pytest.mark.parametrize(
+    "head", [{}, {"head": {"name": "convolutional", "filters": 8}, "grid_size": 8}]
+)
+@pytest.mark.parametrize(
+    "classes", [("dog", "cat"), ("bird", "dog", "ant", "cat"), ("dog",), ("a", "b")]
+)
+def test_other_classes_keep_the_boxes_and_the_old_classes_by_name(head, classes):
+    source, network = used_network(**head), used_network(classes=classes, **head)
+    said, before, after = transfer(source, network), source(IMAGES), network(IMAGES)
+    torch.testing.assert_close(after[:3], before[:3])
+    for label, name in enumerate(classes):
+        alike = [
+            torch.allclose(after.classes[..., label], before.classes[..., n], atol=1e-5)
+            for n in (0, 1)
+        ]
+        assert alike == [name == "cat", name == "dog"]
+        assert (name in said.partition("new classes: ")[2].split(", ")) == (not any(alike))
+
+
+def test_another_grid_leaves_out_the_output_layer():
+    assert transfer(used_network(), used_network(grid_size=4)).endswith("left out: head.output")
 
 
 def test_norms_fold_into_a_network_without_them():

@@ -60,6 +60,8 @@ def _recording(folder: RunFolder, config: Config, advise: bool) -> Iterator[None
 
     try:
         yield
+        if previous and results and results == folder.read_results():
+            folder.write_config(previous)  # the run had ended, and nothing was done
     except (Stopped, KeyboardInterrupt):
         if advise:
             print(f"\nStopped. {advice()}", file=sys.stderr)

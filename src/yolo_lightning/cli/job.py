@@ -71,6 +71,8 @@ def _run_sweep_job(composed: DictConfig, folder: RunFolder, sweep: Sweep) -> dic
             config = sweep_job_config(folder, config)
         elif sweep.format1_hold_out:
             config["invocation"]["format1_hold_out"] = True
+            if config.get("metric", {}).get("nms_iou") == "auto":
+                config["metric"]["nms_iou"] = 0.5  # as in the sweep's earlier jobs
         if folder.read_results():
             print(f"{label}already done", flush=True)
         elif not sweep.stop_signal():
@@ -111,6 +113,8 @@ def _print_results(results: dict[str, Any], folder: RunFolder, trained_now: bool
     )
     if chosen_by is not None and results["split"] != "val":
         print(f"{name} {chosen_by:.4f} on val, which chose the checkpoint")
+    if results.get("min_score"):
+        print(f"It detects with min_score={results['min_score']:.3g} by default, the best on val.")
     if trained_now and (causes := results.get("diagnosis")):
         print(
             "The model has learnt next to nothing.", *(f"  - {each}" for each in causes), sep="\n"

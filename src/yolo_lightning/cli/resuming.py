@@ -24,6 +24,8 @@ CHANGEABLE = (
 )
 # Filled in when a run begins, and kept so that its dashboard continues.
 IDENTITY = ("logger.id", "logger.name", "logger.group", "resume", "trust_code", "invocation")
+# Values of `auto` that belong to the machine, or to the final weights.
+_CHOSEN_AFRESH = "trainer.accelerator", "trainer.devices", "metric.nms_iou"
 
 
 def resumed_run(path: Path, given: Config) -> tuple[Config, RunFolder]:
@@ -70,7 +72,9 @@ def _continued(
     dropped = {key for key in new.keys() - old.keys() - {*typed} if is_within(key, replaced)}
     for key in dict.fromkeys([*new, *old]):
         asked = (keys is None or is_within(key, keys)) and not is_within(key, IDENTITY)
-        same = old.get(key) == new.get(key) or (new.get(key) == "auto" and key in chosen)
+        # Format 1's experiments had a number for the overlap.
+        was_auto = key in chosen or (key == "metric.nms_iou" and has_format1_hold_out(config))
+        same = old.get(key) == new.get(key) or (new.get(key) == "auto" and was_auto)
         if not asked or same or key in dropped:
             continue
         if key not in changeable:
@@ -85,7 +89,7 @@ def _continued(
 
 
 def _stored_config(folder: RunFolder, given: Config) -> Config:
-    """As this release would have written it before choosing the devices."""
+    """As this release would have written it before the run began."""
     config = upgraded(folder.read_config())
     if "trainer" not in config or "invocation" not in config:
         raise UserError(f"{folder.path} does not hold a training.")
@@ -98,8 +102,9 @@ def _stored_config(folder: RunFolder, given: Config) -> Config:
     config.setdefault("callbacks", {})
     config["trust_code"] = given["trust_code"]  # a folder cannot vouch for itself
     invocation.setdefault("id", config["logger"].get("id"))
-    for key in ("accelerator", "devices"):
-        if f"trainer.{key}" in invocation.setdefault("chosen", []):
-            invocation["chosen"].remove(f"trainer.{key}")
-            config["trainer"][key] = "auto"
+    chosen = invocation.setdefault("chosen", [])
+    for key in {*_CHOSEN_AFRESH} & {*chosen}:
+        chosen.remove(key)
+        group, name = key.split(".")
+        config[group][name] = "auto"
     return config

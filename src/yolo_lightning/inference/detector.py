@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar, overload
+from typing import Literal, TypeVar, overload
 
 import numpy as np
 import torch
@@ -24,9 +24,10 @@ from yolo_lightning.reporting.drawing import draw_detections
 from yolo_lightning.system.run_folder import model_file
 
 T = TypeVar("T")
+Auto = Literal["auto"]
 
 BATCH = 8
-MIN_SCORE = 0.2
+MIN_SCORE = 0.2  # Darknet's, for a model that has none of its own
 _EXPORTED: dict[str, Callable[..., Runtime]] = {".onnx": OnnxRuntime, ".xml": OpenVinoRuntime}
 
 
@@ -38,9 +39,14 @@ class Detector:
     """
 
     def __init__(
-        self, runtime: Runtime, min_score: float = MIN_SCORE, nms_iou: float | None = 0.5
+        self,
+        runtime: Runtime,
+        min_score: float | Auto = "auto",
+        nms_iou: float | Auto | None = "auto",
     ) -> None:
-        self.runtime, self.min_score, self.nms_iou = runtime, min_score, nms_iou
+        self.runtime, stored = runtime, runtime.provenance
+        self.min_score = (stored.min_score or MIN_SCORE) if min_score == "auto" else min_score
+        self.nms_iou = stored.nms_iou if nms_iou == "auto" else nms_iou
         self.classes = runtime.architecture.classes
         self.image_size = runtime.architecture.image_size
 
@@ -49,16 +55,17 @@ class Detector:
         cls,
         path: str | os.PathLike[str],
         *,
-        min_score: float = MIN_SCORE,
-        nms_iou: float | None = 0.5,
+        min_score: float | Auto = "auto",
+        nms_iou: float | Auto | None = "auto",
         device: str | torch.device | None = None,
         precision: Precision | None = None,
         trust_code: bool = False,
     ) -> "Detector":
         """Open a checkpoint, a run folder, an export or one of Darknet's `.weights` files.
 
-        `nms_iou=None` switches NMS off. `device` defaults to the fastest, and so does `precision`
-        unless the model was scored in fp32. `trust_code` lets a checkpoint import its own parts.
+        `auto` is what training stored with the model, and `nms_iou=None` switches NMS off. `device`
+        defaults to the fastest, and so does `precision` unless the model was scored in fp32.
+        `trust_code` lets a checkpoint import its own parts.
         """
         with naming_settings():
             _check_settings(
@@ -121,8 +128,8 @@ class Detector:
 
 @validate_call
 def _check_settings(
-    min_score: Fraction,
-    nms_iou: Fraction | None,
+    min_score: Fraction | Auto,
+    nms_iou: Fraction | Auto | None,
     precision: Precision | None,
     trust_code: StrictBool,
 ) -> None:

@@ -19,7 +19,11 @@ class Scoring(BaseModel):
     protocol: Literal["voc07", "voc12", "coco"] = "voc07"
     iou: Annotated[float, Field(gt=0, le=1)] = 0.5
     min_score: Fraction = 0.001
-    nms_iou: Fraction | None = 0.5
+    nms_iou: Fraction | Literal["auto"] | None = 0.5  # auto: training chooses it on validation data
+
+    def overlap(self, chosen: float) -> float | None:
+        """`nms_iou`, with `chosen` in the place of `auto`."""
+        return chosen if self.nms_iou == "auto" else self.nms_iou
 
     def describe(self) -> str:
         return describe_protocol(self.protocol, self.iou)

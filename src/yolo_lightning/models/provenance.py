@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 Precision = Literal["fp32", "bf16", "fp16"]
 
+NMS_IOU = 0.5  # the paper's
 _DIGITS = 16  # of a `Sample.fingerprint`
 
 
@@ -18,6 +19,7 @@ class Provenance(BaseModel):
     complete: bool = True  # format 1 kept only the 16 lowest
     precision: Precision | None = None  # in which it was scored
     min_score: float | None = None  # the threshold with the best F1 on validation data
+    nms_iou: float = NMS_IOU  # with which it was scored, and that threshold chosen
 
     def training_images(self) -> frozenset[str]:
         text = self.trained_on

@@ -42,5 +42,7 @@ def print_score(results: dict[str, Any]) -> None:
         f"mAP {results['map']:.4f} on {results['split']} "
         f"({results['images']:,} images; {describe_protocol(results['protocol'], results['iou'])})"
     )
+    if (coco := results.get("coco")) and coco["ap"] is not None:
+        print(f"By COCO's rule: AP50 {coco['ap50']:.4f}, AP {coco['ap']:.4f}")
     if seen := results.get("trained_on"):
         print(f"The model has trained on {seen:,} of the {results['images']:,} images.")

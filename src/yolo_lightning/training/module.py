@@ -22,7 +22,7 @@ from yolo_lightning.system.run_folder import model_file
 from yolo_lightning.training.base import BaseModule
 from yolo_lightning.training.distributed import places_in_loader
 from yolo_lightning.training.means import Means
-from yolo_lightning.training.scorer import Scorer
+from yolo_lightning.training.scorer import Scorer, thresholds
 from yolo_lightning.training.settings import component
 from yolo_lightning.training.trust import outside_code
 
@@ -70,6 +70,7 @@ class YoloModule(BaseModule):
             raise UserError("This loss takes logarithms of the outputs. Add model.bounded=true.")
 
         self.loss, self.scoring = loss, scoring
+        self.nms_iou = scoring.overlap(self.network.provenance.nms_iou)
         grid_size = self.network.architecture.grid_size
         self.encode = partial(encode, grid_size=grid_size, reach=self.settings.reach)
         self.scorer, self.val_terms = Scorer(self.classes, scoring), Means()
@@ -95,21 +96,22 @@ class YoloModule(BaseModule):
         return {"detections": found}
 
     def on_validation_epoch_end(self) -> None:
-        self.score, min_score = self.scorer.finish("val")
-        self.update_provenance(min_score=min_score)
+        self.score, self.best_f1 = self.scorer.finish("val")
+        self.update_provenance(**thresholds(self.best_f1, self.nms_iou))
         self.log_scores("val", self.val_terms.pop() | _figures(self.score))
 
-    def test_step(self, batch: Batch, batch_idx: int) -> None:
-        found = self._detect(batch)
+    def test_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
+        found = self.predict_step(batch, batch_idx)
         self._add_to_score(found, batch, self.trainer.test_dataloaders)
+        return {"detections": found}
 
     def on_test_epoch_end(self) -> None:
-        self.score, _ = self.scorer.finish("test")
+        self.score, self.best_f1 = self.scorer.finish("test")
         self.log_scores("test", _figures(self.score))
 
     def predict_step(self, batch: Batch, batch_idx: int) -> list[Detections]:
         """Each image's detections, down to `metric.min_score`."""
-        return _OnHost(self._detect(batch))
+        return _OnHost(self.detections(self.predict_grid(batch), batch) if len(batch) else [])
 
     def predict_grid(self, batch: Batch) -> Prediction:
         with nullcontext() if self.training else true_fp32():
@@ -127,7 +129,7 @@ class YoloModule(BaseModule):
 
     def detections(self, prediction: Prediction, batch: Batch) -> list[Detections]:
         boxes, scores = (tensor.cpu().numpy() for tensor in decode(prediction))
-        keep = self.classes, self.scoring.min_score, self.scoring.nms_iou
+        keep = self.classes, self.scoring.min_score, self.nms_iou
         return [select(boxes[n], scores[n], size, *keep) for n, size in enumerate(batch.sizes)]
 
     @classmethod
@@ -159,9 +161,6 @@ class YoloModule(BaseModule):
         module = cls(model=network, **stored | changes)
         module.load_state_dict(checkpoint["state_dict"], strict and "loss" not in changes)
         return module.to(map_location or "cpu")
-
-    def _detect(self, batch: Batch) -> list[Detections]:
-        return self.detections(self.predict_grid(batch), batch) if len(batch) else []
 
     def _add_to_score(self, found: list[Detections], batch: Batch, loader: Any) -> None:
         loader = loader[0] if isinstance(loader, list | tuple) and len(loader) == 1 else loader

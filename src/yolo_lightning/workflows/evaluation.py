@@ -25,7 +25,7 @@ from yolo_lightning.metrics.operating_point import (
 from yolo_lightning.metrics.ranking import Ranking
 from yolo_lightning.metrics.rescoring import rescore
 from yolo_lightning.metrics.scoring import Scoring
-from yolo_lightning.models.provenance import Precision
+from yolo_lightning.models.provenance import NMS_IOU, Precision
 from yolo_lightning.reporting import evaluation_plots as plots
 from yolo_lightning.reporting.drawing import draw_against_truth, save_image
 from yolo_lightning.reporting.terminal import print_score, print_table
@@ -51,7 +51,9 @@ def evaluate(config: Config, folder: RunFolder) -> dict[str, Any]:
     with naming_settings():
         job = Evaluation(**config | parts)
     job.run(folder)
-    return folder.read_results()
+    results = folder.read_results()
+    config["metric"]["nms_iou"] = results["nms_iou"]  # in place of auto
+    return results
 
 
 class Evaluation(BaseModel):
@@ -93,10 +95,12 @@ class Evaluation(BaseModel):
         print(*describe(split.data), sep="\n")
         other = self._read(self.rescore, split) if self.rescore else None
         found = split.detect(detector) if detector else self._read(self.detections, split)
+        nms_iou = detector.nms_iou if detector else self.metric.overlap(NMS_IOU)
         if self.suppress:
-            found = [suppress(each, self.metric.nms_iou) for each in found]
+            found = [suppress(each, nms_iou) for each in found]
 
         results = split.score(found, self.metric)
+        results["nms_iou"] = nms_iou if detector or self.suppress else None
         results["precision"] = detector.runtime.precision if detector else None
         results["trained_on"] = split.count_among(chosen.learnt) if detector else None
         record_outputs(folder.path, "evaluate")

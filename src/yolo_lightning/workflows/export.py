@@ -41,7 +41,9 @@ def export(config: Config, folder: RunFolder) -> dict[str, Any]:
     with naming_settings():
         job = Export(**config | parts)
     job.run(folder)
-    return folder.read_results()
+    results = folder.read_results()
+    config["metric"]["nms_iou"] = job.metric.overlap(results["nms_iou"])
+    return results
 
 
 class Export(BaseModel):
@@ -64,6 +66,7 @@ class Export(BaseModel):
         network = load_network(model_file(self.checkpoint), trust_code=self.trust_code)
         architecture, learnt = network.architecture, network.provenance.training_images()
         data = self.data.load(trained_on=learnt)
+        thresholds = network.provenance.model_dump(include={"min_score", "nms_iou"})
         data.problems.raise_errors()
         ours = (labels_by_name(architecture.classes, data.classes) >= 0).any()
         if self.precision == "int8" and not ours:
@@ -95,7 +98,7 @@ class Export(BaseModel):
                 shutil.move(file, folder.path / file.name)
 
         path = folder.path / path.name
-        settings = {"format": self.format, "precision": self.precision}
+        settings = {"format": self.format, "precision": self.precision, **thresholds}
         write_json(folder.results, {"path": str(path), "bytes": size, **settings, **results})
         print(f"Largest difference from the source: {results['largest_difference']:.2g}")
         if "map" in results:

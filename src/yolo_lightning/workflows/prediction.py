@@ -43,6 +43,7 @@ def predict(config: Config, folder: RunFolder) -> dict[str, Any]:
         options = Options(**config)
     keys = "min_score", "nms_iou", "device", "precision", "trust_code"
     detector = Detector.load(config["checkpoint"], **{key: config[key] for key in keys})
+    config |= {"min_score": detector.min_score, "nms_iou": detector.nms_iou}  # in place of auto
     predictor = Predictor(detector, folder.path, options)
     predictor.run(str(config["source"]))
     log = predictor.log

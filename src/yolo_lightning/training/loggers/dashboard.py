@@ -1,5 +1,6 @@
 """The Weights & Biases run. The only module that uses wandb."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 from yolo_lightning.boxes import Size
 from yolo_lightning.errors import UserError
 from yolo_lightning.images import stretch
+from yolo_lightning.system.names import is_utf8
 from yolo_lightning.training.loggers.guard import Guard, attach
 from yolo_lightning.training.module import YoloModule
 from yolo_lightning.training.optimisation import share_done
@@ -67,10 +69,13 @@ class Dashboard(BaseModel):
                     wandb.teardown()  # now, or it fails again at exit
 
     def _start(self, folder: Path, config: dict[str, Any]) -> Any:
+        if not is_utf8(folder.absolute()):
+            raise UserError(f"wandb cannot write to {folder}, whose name is not UTF-8.")
         os.environ["WANDB_ERROR_REPORTING"] = "false"
         import wandb
 
         online = self.mode == "online"
+        text = json.dumps(config, ensure_ascii=False, default=str)  # a path in it may not be UTF-8
         settings = wandb.Settings(
             silent=not online,
             console="off",
@@ -84,7 +89,7 @@ class Dashboard(BaseModel):
             run = wandb.init(
                 **self.model_dump(exclude={"images"}),
                 dir=folder,
-                config=config,
+                config=json.loads(text.encode(errors="replace")),
                 resume="allow",  # offline too: `wandb sync` reads it from each part of the run
                 settings=settings,
             )

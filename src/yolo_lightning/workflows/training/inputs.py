@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from yolo_lightning.data.identity import without_scored_copies
 from yolo_lightning.data.samples import DataSet
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.errors import UserError, naming_settings
+from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.checkpoint import load_network, read_checkpoint, read_header
 from yolo_lightning.models.network import Yolo
 from yolo_lightning.models.parts import find_builder
+from yolo_lightning.models.provenance import Provenance
 from yolo_lightning.system.components import Config, build, locate
 from yolo_lightning.system.run_folder import RunFolder, model_file
 from yolo_lightning.training.base import BaseModule
@@ -66,7 +69,7 @@ class Inputs:
         data = (
             source.load_as_given()
             if saved or old
-            else source.load(trained_on=self._already_learnt())
+            else source.load(trained_on=self._start[1].training_images())
         )
         data.problems.raise_errors()
         if saved and saved.data:
@@ -82,14 +85,11 @@ class Inputs:
 
     def module(self, data: DataSet, saved: SavedRun | None) -> BaseModule:
         config, model = self.config, self.config["model"]
-        samples = data.splits["train"]
-        if self.detects:
-            self._choose("model.grid_size", lambda: autosize.choose_grid(samples))
-            self._choose("model.trunk.drop_stages", lambda: autosize.choose_dropped_stages(samples))
-            if isinstance(model.get("grid_size"), int):
-                self._choose(
-                    "data.image_size", lambda: autosize.choose_image_size(model["grid_size"])
-                )
+        network = self.network(self.folder.last) if saved else None
+        if network:
+            self._keep_sizes(network.architecture)  # format 1 left them as auto
+        elif self.detects:
+            self._choose_sizes(data)
         self._drop_options_of_replaced_parts()
 
         arguments = {key: value for key, value in config["module"].items() if key != "_target_"}
@@ -100,9 +100,9 @@ class Inputs:
         arguments |= {"classes": data.classes, "image_size": config["data"]["image_size"]}
         arguments["gradient_clip_val"] = config["trainer"].get("gradient_clip_val")
         torch.manual_seed(self.top.seed)
-        if saved:
+        if network:
             arguments |= {k: model[k] for k in ModelSettings.model_fields if k != "pretrained"}
-            arguments["model"] = self.network(self.folder.last)
+            arguments["model"] = network
         else:
             arguments |= {"init_from": self.top.init_from, "trust_code": self.top.trust_code}
             arguments["model"] = {k: v for k, v in model.items() if k != "cached_views"}
@@ -119,9 +119,9 @@ class Inputs:
         samples, settings = data.splits["train"], self.config["trainer"]
         batch_size = min(self.source.batch_size, len(samples))
         require_memory(module, trainer, batch_size)
-        self._choose("trainer.accelerator", lambda: trainer.strategy.root_device.type, say=False)
-        self._choose("trainer.devices", lambda: trainer.num_devices, say=False)
-        self._choose("trainer.max_epochs", lambda: autosize.choose_epochs(samples, batch_size))
+        self.choose("trainer.accelerator", lambda: trainer.strategy.root_device.type, say=False)
+        self.choose("trainer.devices", lambda: trainer.num_devices, say=False)
+        self.choose("trainer.max_epochs", lambda: autosize.choose_epochs(samples, batch_size))
         if not settings.get("fast_dev_run"):
             trainer.fit_loop.max_epochs = settings["max_epochs"]
 
@@ -133,7 +133,7 @@ class Inputs:
     def loaders(self, data: DataSet, module: BaseModule, folder: RunFolder) -> YoloDataModule:
         images, shape = len(data.splits["train"]), module.network.feature_shape
         frozen = module.settings.freeze == 1
-        self._choose("model.cached_views", lambda: autosize.choose_views(images, shape) * frozen)
+        self.choose("model.cached_views", lambda: autosize.choose_views(images, shape) * frozen)
         with naming_settings("model.cached_views"):
             views = TypeAdapter(NonNegativeInt).validate_python(
                 self.config["model"]["cached_views"]
@@ -149,12 +149,12 @@ class Inputs:
             scratch=folder.scratch,
         )
 
-    def _choose(self, key: str, value: Callable[[], Any], say: bool = True) -> None:
+    def choose(self, key: str, value: Callable[[], Any], say: bool = True) -> None:
         """If the setting is `auto`, put a value in its place."""
         *groups, name = key.split(".")
         settings = self.config
         for group in groups:
-            settings = settings[group]
+            settings = settings.get(group, {})
         if settings.get(name) != "auto":
             return
         settings[name] = value()
@@ -169,11 +169,29 @@ class Inputs:
             raise UserError(f"module._target_ should name a subclass of {base.__name__}.")
         return kind
 
-    def _already_learnt(self) -> frozenset[str]:
+    @cached_property
+    def _start(self) -> tuple[Architecture | None, Provenance]:
+        """What the file of `init_from` says of itself."""
         path = self.top.init_from and model_file(self.top.init_from)
         if not path or path.suffix.lower() == ".weights":
-            return frozenset()
-        return read_header(read_checkpoint(path), path)[1].training_images()
+            return None, Provenance()
+        return read_header(read_checkpoint(path), path)
+
+    def _choose_sizes(self, data: DataSet) -> None:
+        """A detector that goes on with some of its classes keeps its own, or loses its head."""
+        model, samples, start = self.config["model"], data.splits["train"], self._start[0]
+        if start and start.head == model["head"] and {*start.classes} & {*data.classes}:
+            self._keep_sizes(start)
+        self.choose("model.grid_size", lambda: autosize.choose_grid(samples))
+        self.choose("model.trunk.drop_stages", lambda: autosize.choose_dropped_stages(samples))
+        if isinstance(model.get("grid_size"), int):
+            self.choose("data.image_size", lambda: autosize.choose_image_size(model["grid_size"]))
+
+    def _keep_sizes(self, of: Architecture) -> None:
+        self.choose("model.grid_size", lambda: of.grid_size)
+        self.choose("model.trunk.drop_stages", lambda: of.trunk.get("drop_stages", 0))
+        if self.config["model"].get("grid_size") == of.grid_size:
+            self.choose("data.image_size", lambda: of.image_size)
 
     def _drop_options_of_replaced_parts(self) -> None:
         """`model.trunk.name=mine.build` leaves behind the options of the trunk that it replaces."""

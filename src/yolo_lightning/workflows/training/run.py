@@ -90,7 +90,10 @@ def train(config: Config, folder: RunFolder, label: str = "", progress_bar: bool
             trainer.fit_loop.teardown()  # ends the workers even after an error in validation
 
         seconds, steps = checkpoints.seconds, trainer.global_step
-        score = final_score(trainer, module, loaders, inputs.network(folder.best))
+        score = final_score(trainer, module, loaders, inputs.network(folder.best), folder.best)
+        inputs.choose("metric.nms_iou", lambda: score["nms_iou"])
+        if trainer.is_global_zero:
+            folder.write_config(config)
         results |= {"status": "finished", **score, **facts}
         debugging = config["invocation"]["choices"].get("debug")
         if score.get("map", 1) < remarks.NEAR_ZERO and not debugging:
