@@ -1,3 +1,4 @@
+import io
 import logging
 import os
 import signal
@@ -79,7 +80,9 @@ def pretrained(tmp_path_factory):
 
 
 @pytest.fixture
-def reports(caplog, monkeypatch):
+def reports(monkeypatch):
     """What Lightning logs, such as a profiler's summary."""
-    monkeypatch.setattr(logging.getLogger("lightning.pytorch"), "handlers", [caplog.handler])
-    return caplog
+    stream = io.StringIO()
+    handlers = [logging.StreamHandler(stream)]
+    monkeypatch.setattr(logging.getLogger("lightning.pytorch"), "handlers", handlers)
+    return stream

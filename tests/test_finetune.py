@@ -118,7 +118,9 @@ def test_a_cache_needs_a_frozen_trunk_and_room(refusal, run, tmp_path):
 def test_a_shorter_trunk_starts_from_a_longer_one_only(command, refusal, run, capsys):
     command("train", *run, "model.trunk.drop_stages=1", "hydra.run.dir=short")
     assert "left out: head." in capsys.readouterr().out
-    assert "'drop_stages': 1" in refusal("train", *run, "init_from=short")
+    assert "'drop_stages': 1" in refusal(
+        "train", *run, "model.trunk.drop_stages=0", "init_from=short"
+    )
 
 
 @pytest.mark.parametrize("kind", ["onnx", "openvino"])

@@ -142,7 +142,7 @@ def test_debug_summary_and_profile(command, capfd, reports):
     command("train", *TINY, "debug=summary")
     assert re.search(r"trunk\.1\.conv +Conv2d +16 × 16 × 16 +1,152", capfd.readouterr().out)
     command("train", *TINY, "debug=profile")
-    shares = dict(re.findall(r"  ([a-z ]+?) +[\d.]+ s +(\d+)%", reports.text))
+    shares = dict(re.findall(r"  ([a-z ]+?) +[\d.]+ s +(\d+)%", reports.getvalue()))
     assert sum(map(int, shares.values())) == pytest.approx(100, abs=4)
     assert all(int(shares[part]) for part in ("waiting for data", "backward pass", "validation"))
 

@@ -79,7 +79,9 @@ def test_any_dataloader_in_torchvisions_convention():
     assert theirs == pytest.approx(ours, rel=1e-5) and ours["val/map"] > 0
 
     images = DataLoader(
-        [torch.full((3, 50, 100), 0.3), torch.full((3, 150, 200), 0.3)], 2, collate_fn=list
+        [torch.full((3, 50, 100), 0.3), torch.full((3, 150, 200), 0.3)],
+        batch_size=2,
+        collate_fn=list,
     )
     ((small, large),) = trainer.predict(module, images)
     assert large.boxes[0] == pytest.approx(small.boxes[0] * (2, 3, 2, 3), rel=1e-4)

@@ -130,7 +130,7 @@ def test_an_argument_takes_effect_or_is_refused(command, refusal, tmp_path, capf
     command("train", *settings)
     run, folder = Watcher.last, RunFolder(tmp_path / "run")
     run.folder, run.config, run.rows = folder.path, folder.read_config(), folder.read_metrics()
-    run.results, run.out = results(folder.path), capfd.readouterr().out + reports.text
+    run.results, run.out = results(folder.path), capfd.readouterr().out + reports.getvalue()
     assert outcome(run)
     assert not torch.are_deterministic_algorithms_enabled()
 

@@ -14,6 +14,7 @@ from yolo_lightning.models.checkpoint import header
 from yolo_lightning.models.provenance import Precision
 from yolo_lightning.system.hardware import best_layout
 from yolo_lightning.training.distributed import prepare_for_ddp
+from yolo_lightning.training.means import Means
 from yolo_lightning.training.optimisation import ProgressScheduler, make_optimizer
 from yolo_lightning.training.settings import component, initial_network, model_settings
 
@@ -57,6 +58,7 @@ class BaseModule(LightningModule):
         self.classes = self.network.architecture.classes
         self.image_size = self.network.architecture.image_size
         self.score: dict[str, Any] = {}
+        self.recent_terms = Means()
         self.save_hyperparameters(
             {
                 "model": self.network.architecture.model_dump(mode="json"),
@@ -67,14 +69,33 @@ class BaseModule(LightningModule):
             }
         )
 
-    def log_training(self, terms: dict[str, Tensor], batch: Batch) -> None:
-        """`terms` has `loss` and any others, as means over the batch's images."""
-        means = {f"train/{name}": value for name, value in terms.items()}
-        self.log_dict(means, on_step=False, on_epoch=True, sync_dist=True, batch_size=len(batch))
-        # Lightning reads a bar's values back from the device at every step, bar or no bar.
-        self.log("step/loss", terms["loss"], prog_bar=bool(self.trainer.progress_bar_callback))
-        rate = self.trainer.optimizers[0].param_groups[-1]["lr"]
-        self.log("lr", torch.as_tensor(rate, dtype=torch.float64))
+    def log_training(self, terms: dict[str, Tensor], batch: Batch, batch_idx: int) -> None:
+        """`terms` has `loss` and any others, as means over the batch's images.
+
+        They are summed here and logged now and then: a call of `self.log` costs a good part of a
+        step on cached features.
+        """
+        self.recent_terms.add(terms, len(batch))
+        trainer, step = self.trainer, self.global_step + 1
+        stepping = (batch_idx + 1) % trainer.accumulate_grad_batches == 0
+        due = step % trainer.log_every_n_steps == 0 or step == trainer.max_steps  # type: ignore[attr-defined]
+        bar = trainer.progress_bar_callback is not None
+        if not (bar or trainer.is_last_batch or (stepping and due)):
+            return
+        means, images = self.recent_terms.pop_own()
+        for name, mean in means.items():
+            self.log(
+                f"train/{name}",
+                mean,
+                on_step=False,
+                on_epoch=True,
+                sync_dist=True,
+                batch_size=images,
+            )
+        self.log("step/loss", means["loss"], prog_bar=bar)
+        self.log(
+            "lr", torch.as_tensor(trainer.optimizers[0].param_groups[-1]["lr"], dtype=torch.float64)
+        )
 
     def log_scores(self, stage: str, values: dict[str, float]) -> None:
         """`values` are the same on every process."""

@@ -40,7 +40,7 @@ class ClassifierModule(BaseModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         terms = self._terms(batch)
-        self.log_training(terms, batch)
+        self.log_training(terms, batch, batch_idx)
         return terms["loss"] * batch.plan.weight
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:

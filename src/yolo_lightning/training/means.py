@@ -29,6 +29,11 @@ class Means:
             self.sums[name] = self.sums.get(name, 0) + mean.detach() * images
         self.images += images
 
+    def pop_own(self) -> tuple[dict[str, Tensor], int]:
+        """This process's means since the last call, on the device, and its number of images."""
+        sums, images, self.sums, self.images = self.sums, self.images, {}, 0
+        return {name: total / images for name, total in sums.items()}, images
+
     def pop(self) -> dict[str, float]:
         """The means over all processes since the last call, which all of them must make."""
         return self.pop_counted()[0]

@@ -83,7 +83,7 @@ class YoloModule(BaseModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         terms = self.loss_terms(self.predict_grid(batch), batch)
-        self.log_training(terms, batch)
+        self.log_training(terms, batch, batch_idx)
         return terms["loss"] * batch.plan.weight
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
