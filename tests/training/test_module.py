@@ -4,6 +4,7 @@ import json
 import os
 from functools import partial
 
+import helpers
 import pytest
 import torch
 from helpers import finish, start, tiny_architecture, write, write_blocks
@@ -196,3 +197,36 @@ def test_two_stock_processes_learn_and_score_every_image_once(tmp_path, pytestco
     data = YoloDataModule(Shapes(train_images=1, val_images=5, test_images=1))
     (alone,) = Trainer(**QUIET).validate(YoloModule.load_from_checkpoint("two.ckpt"), data)
     assert scores == same == pytest.approx([alone["val/map"], 5] * 2)
+
+
+class Weighted(YoloModule):
+    def __init__(self, *arguments, alpha=1.0, **settings):
+        super().__init__(*arguments, **settings)
+        self.save_hyperparameters()
+        self.extra = torch.nn.Parameter(torch.tensor(alpha))
+
+
+class Fixed(YoloModule):
+    def __init__(self, classes, alpha=1.0):
+        super().__init__(TINY, classes)
+        self.save_hyperparameters()
+
+
+@pytest.mark.parametrize(("kind", "first"), [(Weighted, TINY), (Fixed, CLASSES)])
+def test_a_subclass_saves_and_loads_as_lightning_users_write_it(kind, first):
+    module, trainer = kind(first, alpha=3.0), Trainer(max_steps=1, **QUIET)
+    trainer.fit(module, YoloDataModule(FEW))
+    path = trainer.checkpoint_callback.best_model_path
+    loaded = kind.load_from_checkpoint(path)
+    assert loaded.hparams.alpha == 3 and loaded.network.provenance == module.network.provenance
+    torch.testing.assert_close(loaded.state_dict(), module.state_dict())
+    torch.testing.assert_close(
+        YoloModule.load_from_checkpoint(path).network.state_dict(), module.network.state_dict()
+    )
+
+
+def test_such_a_subclass_resumes_through_the_command(command, checkpoint, tmp_path):
+    own = f"module._target_={__name__}.Weighted", "+module.alpha=2.0", f"init_from={checkpoint}"
+    command("train", *helpers.TINY, *own, "hydra.run.dir=run")
+    command("train", "resume=run", "trust_code=true", "trainer.max_epochs=3")
+    assert Weighted.load_from_checkpoint(tmp_path / "run/checkpoints/last.ckpt").extra == 2

@@ -1,10 +1,13 @@
 """What the detector and the classifier share: their network, optimizer, schedule and logs."""
 
 import os
+import sys
+from copy import deepcopy
 from typing import Any, ClassVar
 
 import torch
 from lightning import LightningModule
+from lightning.fabric.utilities.data import AttributeDict
 from torch import Tensor, nn
 
 from yolo_lightning.data.batch import Batch, Encode
@@ -16,7 +19,7 @@ from yolo_lightning.system.hardware import best_layout
 from yolo_lightning.training.distributed import prepare_for_ddp
 from yolo_lightning.training.means import Means
 from yolo_lightning.training.optimisation import ProgressScheduler, make_optimizer
-from yolo_lightning.training.settings import component, initial_network, model_settings
+from yolo_lightning.training.settings import component, initial_network, model_settings, plain
 
 _HALF: dict[str, Precision] = {"bf16": "bf16", "16": "fp16"}
 
@@ -68,6 +71,16 @@ class BaseModule(LightningModule):
                 "gradient_clip_val": gradient_clip_val,
             }
         )
+
+    def save_hyperparameters(self, *names: Any, frame: Any = None, **options: Any) -> None:
+        """A subclass's call adds its plain arguments. Others would make checkpoints unreadable."""
+        own, ignored = dict(self.hparams), options.get("ignore") or []
+        if not names:  # these may be modules, and are described already
+            options["ignore"] = [*own, *([ignored] if isinstance(ignored, str) else ignored)]
+        super().save_hyperparameters(*names, frame=frame or sys._getframe(1), **options)
+        added = (plain({name: value}) or {} for name, value in self.hparams.items())
+        self._hparams = AttributeDict({k: v for each in added for k, v in each.items()} | own)
+        self._hparams_initial = deepcopy(self._hparams)
 
     def log_training(self, terms: dict[str, Tensor], batch: Batch, batch_idx: int) -> None:
         """`terms` has `loss` and any others, as means over the batch's images.

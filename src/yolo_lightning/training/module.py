@@ -1,5 +1,6 @@
 """The detector's LightningModule: one for every network and loss."""
 
+import inspect
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -23,7 +24,7 @@ from yolo_lightning.training.base import BaseModule
 from yolo_lightning.training.distributed import places_in_loader
 from yolo_lightning.training.means import Means
 from yolo_lightning.training.scorer import Scorer, thresholds
-from yolo_lightning.training.settings import component
+from yolo_lightning.training.settings import ModelSettings, component
 from yolo_lightning.training.trust import outside_code
 
 
@@ -158,8 +159,23 @@ class YoloModule(BaseModule):
             raise UntrustedCodeError(path, names)
         if network.architecture.bounded:
             stored.setdefault("loss", "iou")  # exports and format 1 have no hyperparameters
-        module = cls(model=network, **stored | changes)
-        module.load_state_dict(checkpoint["state_dict"], strict and "loss" not in changes)
+        architecture = network.architecture
+        stored |= {
+            "model": network,
+            "classes": architecture.classes,
+            "image_size": architecture.image_size,
+        }
+        takes = inspect.signature(cls).parameters
+        if all(each.kind != each.VAR_KEYWORD for each in takes.values()):  # a subclass's own choice
+            stored = {key: value for key, value in stored.items() if key in takes}
+        elif cls is YoloModule:  # the file may be a subclass's, with more arguments and weights
+            known = {*takes, *ModelSettings.model_fields}
+            stored = {key: value for key, value in stored.items() if key in known}
+        module = cls(**stored | changes)
+        module.network.provenance = network.provenance
+        own = module.state_dict().keys()
+        weights = {name: value for name, value in checkpoint["state_dict"].items() if name in own}
+        module.load_state_dict(weights, strict and "loss" not in changes)
         return module.to(map_location or "cpu")
 
     def _add_to_score(self, found: list[Detections], batch: Batch, loader: Any) -> None:

@@ -98,7 +98,7 @@ def component(group: str, given: Any) -> tuple[Any, Config]:
         raise UserError(f"The checkpoint cannot rebuild {given[UNSAVED]}. Pass it as {group}=.")
     base = {} if "_target_" in given else preset(group, DEFAULTS[group])
     description = upgraded({**base, **given})
-    return build({group: description}, group), _plain(description) or {UNSAVED: group}
+    return build({group: description}, group), plain(description) or {UNSAVED: group}
 
 
 def _describe(thing: Any) -> Config:
@@ -112,13 +112,14 @@ def _describe(thing: Any) -> Config:
         arguments = {name: getattr(thing, name, ...) for name in named}
     path = f"{maker.__module__}.{maker.__qualname__}"
     whole = "<" not in path and not getattr(thing, "args", ())
-    return (_plain({"_target_": path, **arguments}) if whole else None) or {UNSAVED: path}
+    return (plain({"_target_": path, **arguments}) if whole else None) or {UNSAVED: path}
 
 
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
 
 
-def _plain(description: Config) -> Config | None:
+def plain(description: Config) -> Config | None:
+    """As JSON's types, or None if it has others."""
     try:
         return json.loads(json.dumps(description))
     except TypeError:
