@@ -15,4 +15,5 @@ rescore_weight: 1.0
 worst_images: 12
 device: null
 precision: null
+image_size: null  # the model's own
 trust_code: false

@@ -7,4 +7,5 @@ checkpoint: ???
 format: onnx
 precision: fp32
 calibration_images: 300
+image_size: null  # the model's own
 trust_code: false

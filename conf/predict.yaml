@@ -9,4 +9,5 @@ live: false
 show: null
 device: null
 precision: null
+image_size: null  # the model's own
 trust_code: false

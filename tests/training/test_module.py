@@ -206,6 +206,10 @@ class Weighted(YoloModule):
         self.extra = torch.nn.Parameter(torch.tensor(alpha))
 
 
+class Forgetful(Weighted):
+    def on_save_checkpoint(self, checkpoint): ...
+
+
 class Fixed(YoloModule):
     def __init__(self, classes, alpha=1.0):
         super().__init__(TINY, classes)
@@ -226,7 +230,7 @@ def test_a_subclass_saves_and_loads_as_lightning_users_write_it(kind, first):
 
 
 def test_such_a_subclass_resumes_through_the_command(command, checkpoint, tmp_path):
-    own = f"module._target_={__name__}.Weighted", "+module.alpha=2.0", f"init_from={checkpoint}"
+    own = f"module._target_={__name__}.Forgetful", "+module.alpha=2.0", f"init_from={checkpoint}"
     command("train", *helpers.TINY, *own, "hydra.run.dir=run")
     command("train", "resume=run", "trust_code=true", "trainer.max_epochs=3")
     assert Weighted.load_from_checkpoint(tmp_path / "run/checkpoints/last.ckpt").extra == 2

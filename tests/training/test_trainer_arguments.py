@@ -168,7 +168,7 @@ def test_other_settings_are_not_ignored_either(refusal, name, arguments, message
         (
             "evaluate",
             ["data: custom", "split: auto"],
-            ["model:", "experiment", "image_size", "trainer"],
+            ["model:", "experiment", "batch_size", "trainer"],
         ),
         ("predict", ["min_score"], ["Groups", "data:"]),
         ("pretrain", ["optimizer: adamw", "trunk:"], ["loss:", "experiment", "grid_size"]),

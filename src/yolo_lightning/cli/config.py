@@ -18,12 +18,13 @@ from yolo_lightning.system.run_folder import is_within
 PATH_KEYS = ("data.root", "init_from", "resume", "checkpoint", "detections", "rescore", "runs")
 
 _FOR_TRAINING = dict.fromkeys(
-    ("trainer", "data.image_size", "data.batch_size", "data.workers"),
-    "it is a setting of training, and a model keeps the input size that it was trained at",
+    ("trainer", "data.image_size", "data.batch_size", "data.workers"), "it is a setting of training"
 )
+_OWN_SIZE = {"data.image_size": "a model has its own. image_size= changes a convolutional model's"}
 # What a command gets from the groups that it shares with `train`, and why it has no use for it.
 UNUSED = {
-    **dict.fromkeys(("evaluate", "export", "check_data"), _FOR_TRAINING),
+    "check_data": _FOR_TRAINING,
+    **dict.fromkeys(("evaluate", "export"), _FOR_TRAINING | _OWN_SIZE),
     "pretrain": dict.fromkeys(
         (f"model.{key}" for key in ("head", "grid_size", "boxes_per_cell", "dropout")),
         "only the model's trunk is pretrained",
@@ -33,7 +34,7 @@ UNUSED = {
 # Settings that do something only beside another.
 _NEEDS = {
     "evaluate": {
-        **dict.fromkeys(("device", "precision", "metric.min_score"), "checkpoint"),
+        **dict.fromkeys(("device", "precision", "image_size", "metric.min_score"), "checkpoint"),
         "rescore_weight": "rescore",
     }
 }

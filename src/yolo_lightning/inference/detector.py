@@ -9,10 +9,10 @@ from typing import Literal, TypeVar, overload
 
 import numpy as np
 import torch
-from pydantic import StrictBool, validate_call
+from pydantic import PositiveInt, StrictBool, validate_call
 
 from yolo_lightning.boxes import Detections, Size, has_area
-from yolo_lightning.errors import naming_settings
+from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.grid import select
 from yolo_lightning.images import ImageSource, as_image, stretch
 from yolo_lightning.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runtime
@@ -20,6 +20,7 @@ from yolo_lightning.inference.torch_runtime import TorchRuntime
 from yolo_lightning.metrics.scoring import Fraction
 from yolo_lightning.models.checkpoint import load_network
 from yolo_lightning.models.provenance import Precision
+from yolo_lightning.models.resizing import resized
 from yolo_lightning.reporting.drawing import draw_detections
 from yolo_lightning.system.run_folder import model_file
 
@@ -59,25 +60,35 @@ class Detector:
         nms_iou: float | Auto | None = "auto",
         device: str | torch.device | None = None,
         precision: Precision | None = None,
+        image_size: int | None = None,
         trust_code: bool = False,
     ) -> "Detector":
         """Open a checkpoint, a run folder, an export or one of Darknet's `.weights` files.
 
         `auto` is what training stored with the model, and `nms_iou=None` switches NMS off. `device`
         defaults to the fastest, and so does `precision` unless the model was scored in fp32.
+        `image_size` runs a convolutional model at another size than it was trained at.
         `trust_code` lets a checkpoint import its own parts.
         """
         with naming_settings():
             _check_settings(
-                min_score=min_score, nms_iou=nms_iou, precision=precision, trust_code=trust_code
+                min_score=min_score,
+                nms_iou=nms_iou,
+                precision=precision,
+                image_size=image_size,
+                trust_code=trust_code,
             )
         file, device = model_file(Path(path).expanduser()), str(device) if device else None
         exported = _EXPORTED.get(file.suffix.lower())
         runtime: Runtime = (
             exported(file, device, precision)
             if exported
-            else TorchRuntime(load_network(file, trust_code=trust_code), device, precision)
+            else TorchRuntime(
+                resized(load_network(file, trust_code=trust_code), image_size), device, precision
+            )
         )
+        if image_size not in (None, side := runtime.architecture.image_size):
+            raise UserError(f"image_size: {file} was exported at {side} px. Export it again.")
         return cls(runtime, min_score, nms_iou)
 
     @overload
@@ -131,6 +142,7 @@ def _check_settings(
     min_score: Fraction | Auto,
     nms_iou: Fraction | Auto | None,
     precision: Precision | None,
+    image_size: PositiveInt | None,
     trust_code: StrictBool,
 ) -> None:
     """The signature is the check."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 CLASSIFIER = {"name": "classifier"}  # the head of a network that is being pretrained
 
@@ -20,6 +20,7 @@ class Architecture(BaseModel):
     batch_norm: bool = False
     bounded: bool = False  # see `grid.bound`
     calm_start: bool = False  # begin by predicting a centred box in every cell
+    size_scale: PositiveFloat = 1  # on predicted widths and heights; see `resizing.py`
     # Of RGB values in 0-1. None takes the trunk's.
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None

@@ -59,7 +59,11 @@ class Yolo(nn.Module):
 
     def predict(self, features: Tensor) -> Prediction:
         prediction = split_prediction(self.head(features), self.architecture.boxes_per_cell)
-        return bound(prediction) if self.architecture.bounded else prediction
+        if self.architecture.bounded:
+            prediction = bound(prediction)
+        if (scale := self.architecture.size_scale) != 1:
+            prediction = prediction._replace(root_sizes=prediction.root_sizes * scale**0.5)
+        return prediction
 
     def freeze_trunk(self, share: float) -> None:
         """Fix that share of the trunk's layers, from the input on, and their norms' statistics."""

@@ -27,7 +27,7 @@ def transfer(source: Yolo, network: Yolo) -> str:
     network.set_normalisation(theirs.mean, theirs.std)
     network.provenance = source.provenance.also_trained_on(())  # its thresholds no longer hold
 
-    keys = "head", "grid_size", "boxes_per_cell", "bounded"
+    keys = "head", "grid_size", "boxes_per_cell", "bounded", "size_scale"
     same_cells = all(getattr(theirs, key) == getattr(ours, key) for key in keys)
     offered = _layers(source)
     loaded, left_out = 0, []

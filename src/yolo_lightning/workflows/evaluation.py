@@ -4,7 +4,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+)
 
 from yolo_lightning.boxes import Detections
 from yolo_lightning.data.result_writing import write_results
@@ -73,6 +81,7 @@ class Evaluation(BaseModel):
     worst_images: NonNegativeInt
     device: str | None
     precision: Precision | None
+    image_size: PositiveInt | None
     trust_code: bool
 
     @field_validator("classes", mode="before")
@@ -101,6 +110,7 @@ class Evaluation(BaseModel):
 
         results = split.score(found, self.metric)
         results["nms_iou"] = nms_iou if detector or self.suppress else None
+        results["image_size"] = detector.image_size if detector else None
         results["precision"] = detector.runtime.precision if detector else None
         results["trained_on"] = split.count_among(chosen.learnt) if detector else None
         record_outputs(folder.path, "evaluate")
@@ -131,6 +141,7 @@ class Evaluation(BaseModel):
             nms_iou=self.metric.nms_iou,
             device=self.device,
             precision=self.precision,
+            image_size=self.image_size,
             trust_code=self.trust_code,
         )
 

@@ -17,6 +17,7 @@ from yolo_lightning.inference.detector import Detector
 from yolo_lightning.inference.extras import require
 from yolo_lightning.metrics.scoring import Scoring
 from yolo_lightning.models.checkpoint import load_network
+from yolo_lightning.models.resizing import resized
 from yolo_lightning.system.components import Config, build
 from yolo_lightning.system.files import write_json, writing
 from yolo_lightning.system.names import is_utf8
@@ -55,6 +56,7 @@ class Export(BaseModel):
     format: Literal["weights", "onnx", "openvino"]
     precision: Literal["fp32", "fp16", "int8"]
     calibration_images: PositiveInt
+    image_size: PositiveInt | None
     trust_code: bool
 
     def run(self, folder: RunFolder) -> None:
@@ -64,6 +66,7 @@ class Export(BaseModel):
         for module in modules:
             require(module)
         network = load_network(model_file(self.checkpoint), trust_code=self.trust_code)
+        network = resized(network, self.image_size)
         architecture, learnt = network.architecture, network.provenance.training_images()
         data = self.data.load(trained_on=learnt)
         thresholds = network.provenance.model_dump(include={"min_score", "nms_iou"})
@@ -116,7 +119,9 @@ class Export(BaseModel):
 
     def _detector(self, path: Path, **settings: Any) -> Detector:
         keep: dict[str, Any] = {"min_score": self.metric.min_score, "nms_iou": self.metric.nms_iou}
-        return Detector.load(path, trust_code=self.trust_code, **keep | settings)
+        return Detector.load(
+            path, image_size=self.image_size, trust_code=self.trust_code, **keep | settings
+        )
 
     def _int8_check(self, data: DataSet, images: np.ndarray) -> Int8Check:
         # Not on test, where it would be a choice made on the test split.

@@ -41,7 +41,7 @@ class Options(BaseModel):
 def predict(config: Config, folder: RunFolder) -> dict[str, Any]:
     with naming_settings():
         options = Options(**config)
-    keys = "min_score", "nms_iou", "device", "precision", "trust_code"
+    keys = "min_score", "nms_iou", "device", "precision", "image_size", "trust_code"
     detector = Detector.load(config["checkpoint"], **{key: config[key] for key in keys})
     config |= {"min_score": detector.min_score, "nms_iou": detector.nms_iou}  # in place of auto
     predictor = Predictor(detector, folder.path, options)

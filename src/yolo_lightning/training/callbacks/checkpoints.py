@@ -76,6 +76,12 @@ class Checkpoints(Checkpoint):
             self.best, self.best_epoch = best.get("val"), best.get("epoch")
             self.validated_step = state_dict["validated_step"]
 
+    def on_save_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        assert isinstance(module, BaseModule)
+        checkpoint.update(header(module.network))  # a subclass may have replaced the module's hook
+
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._stop = StopRequest()
         if not trainer.ckpt_path and holds_a_model(self.folder):
