@@ -155,7 +155,7 @@ def test_a_folder_whose_name_is_not_utf8(checkpoint, tmp_path, kind):
         "data": {"_target_": "yolo_lightning.data.shapes.Shapes", "train_images": 8},
         "metric": {"_target_": "yolo_lightning.metrics.scoring.Scoring"},
         **{"checkpoint": checkpoint, "format": kind, "precision": "fp32"},
-        **{"calibration_images": 1, "trust_code": False},
+        **{"calibration_images": 1, "trust_code": False, "image_size": None},
     }
     path = Path(export.export(config, RunFolder(out))["path"])
     assert path.parent == out and Detector.load(path).classes == Detector.load(checkpoint).classes

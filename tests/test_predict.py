@@ -157,7 +157,10 @@ def test_finding_nothing_says_how_near_it_came(command, checkpoint, tmp_path, ca
 
 
 def test_it_runs_in_any_thread_and_leaves_signals_as_they_were(checkpoint, tmp_path):
-    config = dict.fromkeys(["nms_iou", "device", "precision"]) | {"trust_code": False}
+    config = dict.fromkeys(["nms_iou", "device", "precision"]) | {
+        "trust_code": False,
+        "image_size": None,
+    }
     config |= {"checkpoint": checkpoint, "source": write_image(tmp_path / "a.png"), "min_score": 0}
     before = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
     here = predict(config, RunFolder(tmp_path / "here"))
