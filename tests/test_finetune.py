@@ -1,140 +1,182 @@
-"""The switches of the second recipe, all on together."""
+"""The dense model's recipe, through the commands and a stock Trainer."""
 
 import signal
-from collections import Counter
 
 import numpy as np
 import pytest
 import torch
 from helpers import assert_same_weights, results, signal_at, weights
+from lightning import Trainer
 
-from yolo_lightning import Detector
-from yolo_lightning.models.network import Yolo
+from yolo_lightning import Detector, YoloDataModule, YoloModule
+from yolo_lightning.data.shapes import Shapes
 from yolo_lightning.system.run_folder import RunFolder
-from yolo_lightning.training import feature_cache
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::lightning.fabric.utilities.warnings.PossibleUserWarning"
+)
 DATA = "data.train_images=16", "data.val_images=7", "data.test_images=9"
 
 
 @pytest.fixture
 def run(pretrained):
-    size = "data.image_size=64", "model.grid_size=4", "data.batch_size=8", "trainer.max_epochs=4"
-    exact = "model.cached_views=2", "trainer.precision=32-true", "logger=csv"
-    return "experiment=finetune", *pretrained, *DATA, *size, *exact
+    size = "data.image_size=64", "trainer.max_epochs=2", "trainer.precision=32-true"
+    return "experiment=finetune", *pretrained, *DATA, *size, "logger=csv"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, pretrained):
+    import yolo_lightning
+
+    folder = tmp_path_factory.mktemp("dense") / "run"
+    settings = "data.image_size=64", "data.batch_size=16", "trainer.max_epochs=5", "logger=csv"
+    settings += "data.train_images=512", "data.val_images=16", "data.test_images=16"
+    settings += "model.freeze=false", "model.trunk_rate=0.5", "model.head.filters=32"
+    settings += "optimizer.lr=0.01", "trainer.precision=32-true", f"hydra.run.dir={folder}"
+    yolo_lightning.run("train", "experiment=finetune", *pretrained[:2], *settings)
+    return folder
+
+
+def test_it_learns(trained):
+    assert results(trained)["map"] > 0.2
 
 
 def test_it_says_what_it_chose(command, pretrained, tmp_path, capsys):
     settings = "trainer.max_steps=1", "logger.images=2", "hydra.run.dir=run"
     command("train", "experiment=finetune", *pretrained, *DATA, *settings)
     out = capsys.readouterr().out
-    for chosen in "grid_size=14", "image_size=224", "cached_views=12", "trainer.max_epochs=":
+    for chosen in "data.image_size=192", "augment.size=192", "keep their proportions":
         assert chosen in out
-    config, epochs = (
-        (tmp_path / "run/config.yaml").read_text(),
-        results(tmp_path / "run")["max_epochs"],
-    )
-    assert "auto" not in config and "grid_size: 14" in config and f"max_epochs: {epochs}" in config
+    config = (tmp_path / "run/config.yaml").read_text()
+    assert "auto" not in config and "batch_size: 4" in config
     assert len(list((tmp_path / "run/wandb").rglob("*.jpg"))) == 2
 
 
-def test_the_trunk_sees_each_view_once(command, run, monkeypatch):
-    original, seen = Yolo.features, []
+def test_training_evaluate_and_exports_agree_on_any_shape(command, trained, tmp_path):
+    rng, data = np.random.default_rng(0), ("data.val_images=16", "split=val")
+    source = Detector.load(trained, precision="fp32")
+    for kind in "onnx", "openvino":
+        command("export", f"checkpoint={trained}", *DATA, f"format={kind}", f"hydra.run.dir={kind}")
+        exported = Detector.load(tmp_path / kind, precision="fp32", image_size=96)
+        assert exported.search.input_size((300, 100)) == (160, 64)
+        for shape in (2, 32, 160, 3), (1, 96, 64, 3):
+            images = rng.integers(0, 256, shape, np.uint8)
+            for ours, theirs in zip(exported.runtime(images), source.runtime(images), strict=True):
+                assert ours == pytest.approx(theirs, abs=1e-4)
+    for checkpoint in trained, "onnx":
+        command(
+            "evaluate",
+            f"checkpoint={checkpoint}",
+            *data,
+            f"hydra.run.dir=on_{len(str(checkpoint))}",
+        )
+        found = results(tmp_path / f"on_{len(str(checkpoint))}")["map"]
+        assert found == pytest.approx(results(trained)["val_map"], abs=1e-4)
 
-    def counting(self, images):
-        seen.extend(image.numpy().tobytes() for image in images)
-        return original(self, images)
 
-    monkeypatch.setattr(Yolo, "features", counting)
-    command("train", *run)
-    counts = Counter(image for image in seen if any(image))  # not the blank one that packs weights
-    # The overlap is chosen, and the final score taken, on the validation images themselves.
-    assert sorted(counts.values()) == [1] * (2 * 16 + 9) + [3] * 7
-
-
-def test_the_cache_changes_only_the_rounding(command, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(feature_cache, "VIEW_DTYPE", torch.float32)
-    settings = *run, "optimizer=sgd", "trainer.max_epochs=2"
-    command("train", *settings, "hydra.run.dir=cached")
-    command("train", *settings, "model.cached_views=0", "hydra.run.dir=plain")
-    assert_same_weights(tmp_path / "cached", tmp_path / "plain", rtol=1e-3, atol=1e-4)
-    assert results(tmp_path / "cached")["val_map"] == results(tmp_path / "plain")["val_map"]
+@pytest.mark.parametrize("kind", ["onnx", "openvino"])
+def test_int8_keeps_the_score(command, trained, tmp_path, kind):
+    settings = f"format={kind}", "precision=int8", "hydra.run.dir=out"
+    command(
+        "export", f"checkpoint={trained}", "data.train_images=16", "data.val_images=48", *settings
+    )
+    assert results(tmp_path / "out")["map"] > 0.7 * results(tmp_path / "out")["source_map"] > 0
 
 
-@pytest.mark.parametrize(
-    "settings", [["trainer.precision=bf16-mixed"], ["model.freeze=0.5", "model.cached_views=auto"]]
-)
-def test_resuming_is_exact(command, run, tmp_path, monkeypatch, settings):
-    command("train", *run, *settings, "hydra.run.dir=whole")
+def test_a_box_does_not_depend_on_the_threshold_or_on_other_images(trained):
+    detector = Detector.load(trained)
+    image = Shapes().load().splits["val"][0].read()
+    alone = detector(image, min_score=0.001)
+    among = detector([image[:40], image, image[:, :30]], min_score=0.1)[1]
+    assert len(among) and among.boxes == pytest.approx(alone[alone.scores > 0.1].boxes, abs=1e-3)
+
+
+def test_validation_and_the_detector_agree_on_mixed_shapes_and_tiles(trained):
+    photos = [sample.read() for sample in Shapes(val_images=6).load().splits["val"]]
+    images = [photos[0], np.hstack(photos), photos[1][:50], photos[2]]
+    detector = Detector.load(trained, min_score=0.001)
+    loader = [[torch.from_numpy(image.copy()).permute(2, 0, 1) for image in images]]
+    module = YoloModule.load_from_checkpoint(trained)
+    trainer = Trainer(logger=False, enable_progress_bar=False)
+    (found,) = trainer.predict(module, torch.utils.data.DataLoader(loader, batch_size=None))
+    for ours, theirs in zip(found, detector(images), strict=True):
+        assert ours.boxes[:3] == pytest.approx(theirs.boxes[:3], abs=0.01)
+
+
+def test_resuming_is_exact(command, run, tmp_path, monkeypatch):
+    command("train", *run, "hydra.run.dir=whole")
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        signal_at(patch, "on_train_batch_start", 5, signal.SIGTERM)
-        command("train", *run, *settings, "hydra.run.dir=broken")
+        signal_at(patch, "on_train_batch_start", 6, signal.SIGTERM)
+        command("train", *run, "hydra.run.dir=broken")
     command("train", "resume=broken")
     assert_same_weights(tmp_path / "whole", tmp_path / "broken")
 
 
-def test_two_processes_equal_one(command, run, tmp_path):
-    settings = *run, "model.batch_norm=false", "model.dropout=0", "optimizer=sgd"
-    settings += "data.val_images=9", "trainer.max_epochs=3"  # one process has an empty batch
-    command("train", *settings, "hydra.run.dir=one")
-    command("train", *settings, "trainer.devices=2", "hydra.run.dir=two")
-    assert_same_weights(tmp_path / "one", tmp_path / "two", rtol=1e-3, atol=1e-4)
+def test_two_processes_score_every_image_once(command, run, tmp_path):
+    command("train", *run, "trainer.devices=2", "data.val_images=9", "hydra.run.dir=run")
+    assert results(tmp_path / "run")["images"] == 9
+    assert RunFolder(tmp_path / "run").read_config()["data"]["batch_size"] == 8
 
 
-def test_a_share_of_the_trunk_can_be_frozen(command, run, pretrained, tmp_path):
-    command("train", *run, "model.freeze=0.5", "model.cached_views=0", "hydra.run.dir=run")
+def test_the_trunk_is_trained_but_for_its_start_and_depthwise_layers(
+    command, run, pretrained, tmp_path
+):
+    command(
+        "train", *run, "trainer.precision=bf16-mixed", "trainer.max_steps=2", "hydra.run.dir=run"
+    )
     before = torch.load(pretrained[1].partition("=")[2])["state_dict"]
     after = weights(tmp_path / "run")
-    moved = [not torch.equal(before[key], after[key]) for key in after if ".trunk." in key]
-    assert moved == sorted(moved) and 0.4 < np.mean(moved) < 0.6
+    moved = [key for key in after if ".trunk." in key and not torch.equal(before[key], after[key])]
+    assert any("mlp" in key for key in moved)
+    assert not any("conv_dw" in key or "stem" in key for key in moved)
 
 
-def test_validation_evaluate_and_exports_agree(command, run, tmp_path):
-    command("train", *run, "trainer.max_epochs=8", "hydra.run.dir=run")
-    images = np.random.default_rng(0).integers(0, 256, (3, 64, 64, 3), np.uint8)
-    expected = Detector.load(tmp_path / "run", precision="fp32").runtime(images)
-    for kind in "onnx", "openvino":
-        command("export", "checkpoint=run", *DATA, f"format={kind}", f"hydra.run.dir={kind}")
-        exported = Detector.load(tmp_path / kind, precision="fp32").runtime(images)
-        for ours, theirs in zip(exported, expected, strict=True):
-            assert ours == pytest.approx(theirs, abs=1e-4)
-    command("evaluate", "checkpoint=onnx", *DATA, "split=val", "hydra.run.dir=out")
-    validated = results(tmp_path / "run")["val_map"]
-    assert results(tmp_path / "out")["map"] == pytest.approx(validated) != 0
-
-
-def test_the_schedule_follows_a_time_limit(command, run, tmp_path):
-    limit = "+trainer.max_time=00:00:00:02", "trainer.max_epochs=100000"
-    command("train", *run, *limit, "hydra.run.dir=run")
+def test_a_time_limit_sets_the_length_and_the_schedule(command, run, tmp_path):
+    command(
+        "train",
+        *run,
+        "trainer.max_epochs=auto",
+        "+trainer.max_time=00:00:00:02",
+        "hydra.run.dir=run",
+    )
     rates = [float(row["lr"]) for row in RunFolder(tmp_path / "run").read_metrics() if "lr" in row]
-    assert rates[-1] < 2e-4  # by its steps alone, the run would still be warming up from there
+    assert results(tmp_path / "run")["max_epochs"] == -1 and rates[-1] < 1e-3
 
 
-def test_a_cache_needs_a_frozen_trunk_and_room(refusal, run, tmp_path):
-    assert "needs model.freeze=true" in refusal("train", *run, "model.freeze=false")
-    assert "GB are free" in refusal("train", *run, "model.cached_views=1000000000000")
-    assert not list(tmp_path.glob("runs/*/*"))
+def test_new_classes_keep_the_boxes_and_the_old_classes(trained):
+    old = YoloModule.load_from_checkpoint(trained).eval()
+    parts = old.network.architecture.model_dump(include={"trunk", "head"})
+    classes = "star", *old.classes[::-1]
+    new = YoloModule("dense", classes, 96, init_from=trained, **parts).eval()
+    images = torch.randint(256, (1, 64, 96, 3), dtype=torch.uint8)
+    torch.testing.assert_close(new(images).edges, old(images).edges)
+    torch.testing.assert_close(new(images).classes[..., 1:].flip(-1), old(images).classes)
 
 
-def test_a_shorter_trunk_starts_from_a_longer_one_only(command, refusal, run, capsys):
-    command("train", *run, "model.trunk.drop_stages=1", "hydra.run.dir=short")
-    assert "left out: head." in capsys.readouterr().out
-    assert "'drop_stages': 1" in refusal(
-        "train", *run, "model.trunk.drop_stages=0", "init_from=short"
+@pytest.mark.parametrize("augment", ["crops", "paper"])
+def test_a_stock_trainer_trains_it(augment, tmp_path):
+    data = YoloDataModule(Shapes(train_images=8, val_images=4), augment=augment)
+    trunk = {"name": "timm", "model": "test_convnext"}
+    module = YoloModule("dense", data.classes, 64, trunk=trunk, pretrained=False)
+    trainer = Trainer(max_epochs=1, default_root_dir=tmp_path, enable_progress_bar=False)
+    trainer.fit(module, data)
+    assert trainer.callback_metrics["val/edge"] > 0
+    stored = Detector.load(trainer.checkpoint_callback.best_model_path).runtime.provenance
+    assert stored.typical_image == pytest.approx(
+        np.sqrt(np.prod(data.data.splits["train"][0].size)), rel=0.5
     )
 
 
-@pytest.mark.parametrize("kind", ["onnx", "openvino"])
-def test_int8_stays_close_through_layer_norms(command, run, tmp_path, kind):
-    command("train", *run, "hydra.run.dir=run")
-    settings = f"format={kind}", "precision=int8", "hydra.run.dir=out"
-    command("export", "checkpoint=run", *DATA, *settings)
-    assert 0 < results(tmp_path / "out")["largest_difference"] < 0.05
-
-
-def test_a_detector_that_goes_on_keeps_its_sizes_and_so_its_head(command, run, tmp_path, capsys):
-    command("train", *run, "hydra.run.dir=first")
-    capsys.readouterr()
-    sizes = "model.grid_size=auto", "data.image_size=auto"
-    command("train", *run, *sizes, "init_from=first", "hydra.run.dir=second")
-    out = capsys.readouterr().out
-    assert "grid_size=4" in out and "image_size=64" in out and "left out: none" in out
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "model.grid_size=20",
+        "model.reach=1",
+        "+model.reach=1",
+        "model.cached_views=4",
+        "loss=paper",
+        "model=fast_yolo",
+    ],
+)
+def test_the_other_recipes_settings_point_to_it(refusal, run, setting):
+    assert "experiment=frozen" in refusal("train", *run, setting)

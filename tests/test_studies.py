@@ -70,7 +70,7 @@ def test_the_ladder_climbs_from_the_paper_to_finetune():
     ]
     assert steps[0] == settings("model=yolo_resnet18")
     assert all(a != b for a, b in pairwise(steps))
-    best = settings("experiment=finetune")
+    best = settings("experiment=frozen")
     differing = {key for key in best if best[key] not in ("auto", steps[-1][key])}
     assert differing == {"data.batch_size", "trainer.check_val_every_n_epoch"}  # run.sh sets them
 

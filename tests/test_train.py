@@ -35,7 +35,7 @@ CHOICES = [
 ]
 
 
-FINETUNED = "experiment=finetune", "experiment=voc_cpu", "experiment=voc_gpu"
+FINETUNED = [f"experiment={name}" for name in ("frozen", "finetune")]
 SHAPES = Shapes(train_images=2, val_images=1, test_images=1).load().splits["train"]
 
 
@@ -46,25 +46,24 @@ def composed(*overrides):
 
 @pytest.mark.parametrize("choice", CHOICES)
 def test_every_config_builds_a_network_that_its_loss_can_train(choice, tmp_path):
-    small = (
-        "data.image_size=32",
-        "model.grid_size=2",
-        "model.pretrained=false",
-        "model.freeze=false",
-    )
+    dense = choice in ("model=dense", "loss=aligned", "augment=crops", *FINETUNED[1:])
+    small = "data.image_size=32", "model.pretrained=false", "model.freeze=false"
     small += (
         "model.cached_views=0",
         "++model.trunk.drop_stages=0" if choice in FINETUNED else "seed=0",
     )
+    small += ("model=dense", "loss=aligned") if dense else ("model.grid_size=2",)
+    small += ("augment=crops", "augment.size=64") * dense
     config = composed(choice, *small, *["data.root=."] * (choice == "data=custom"))
     parts = {key: config[key] for key in ("loss", "optimizer", "schedule", "metric")}
     module = YoloModule(config["model"], ["a", "b"], 32, **parts)
-    batch = BatchDataset(SHAPES, 32, module.encode, build(config, "augment"))[
+    batch = BatchDataset(SHAPES, 32, module.encode, build(config, "augment"), None, dense)[
         BatchPlan([0, 1], (0,))
     ]
     batch.targets[..., 5].clamp_(max=1)
     module.loss_terms(module.predict_grid(batch), batch)["loss"].backward()
     assert 0 < module.network.head.output.weight.grad.norm() < torch.inf
+    config["data"]["batch_size"] = 2
     assert isinstance(build(config, "data"), DataSource)
     folder = RunFolder(tmp_path)
     assert make_loggers(config, folder) and make_trainer(config, folder, "", False)

@@ -1,28 +1,29 @@
 # @package _global_
 # For your own data. Still one grid without anchors, but not the paper's network or loss.
 defaults:
-  - override /model: convolutional
-  - override /loss: iou
+  - override /model: dense
+  - override /loss: aligned
   - override /optimizer: adamw
-  - override /schedule: cosine
+  - override /schedule: linear
+  - override /augment: crops
 
 model:
   trunk: {drop_stages: auto}
-  grid_size: auto
-  boxes_per_cell: 1
-  reach: 1.5
-  freeze: true
-  cached_views: auto
-  trunk_rate: 0.1  # for freeze=false
+  freeze: 0.2  # ConvNeXt-T's stem and first stage
+  freeze_depthwise: true
 data:
   image_size: auto
-  batch_size: 8
+  batch_size: auto
 metric:
   nms_iou: auto
 optimizer:
   lr: 2.0e-3
-  weight_decay: 0.2
+  betas: [0.9, 0.99]
 trainer:
   max_epochs: auto
-  check_val_every_n_epoch: 2
-  gradient_clip_val: 10.0
+  check_val_every_n_epoch: auto
+  gradient_clip_val: 5.0
+callbacks:
+  weight_averaging:
+    _target_: yolo_lightning.training.callbacks.RampedAveraging
+    decay: 0.999

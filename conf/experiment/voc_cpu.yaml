@@ -1,7 +1,7 @@
 # @package _global_
 # VOC2007 on two CPU cores. One grid without anchors, but not the paper's network or loss.
 defaults:
-  - finetune
+  - frozen
   - _self_
   - override /data: voc2007
 

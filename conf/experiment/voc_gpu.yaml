@@ -1,7 +1,7 @@
 # @package _global_
 # voc_cpu at full size, on 07+12 with the trunk trained too. It has not been run.
 defaults:
-  - finetune
+  - frozen
   - _self_
   - override /data: voc
 

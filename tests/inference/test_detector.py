@@ -79,3 +79,22 @@ def test_it_imports_no_training_library(checkpoint):
 def test_bad_settings_are_named(checkpoint, settings, message):
     with pytest.raises(UserError, match=f"^{message}: "):
         Detector.load(checkpoint, **settings)
+
+
+def test_one_call_takes_its_own_threshold_and_classes(checkpoint):
+    detector, image = Detector.load(checkpoint, min_score=0.99), np.zeros((30, 40, 3), np.uint8)
+    every = detector(image, min_score=0.01)
+    name = every.names[0]
+    (some,) = detector([image], min_score=0.01, classes=name)
+    assert len(detector(image)) == 0 and 0 < len(some) == every.names.count(name) < len(every)
+    with pytest.raises(UserError, match="no 'dog'"):
+        detector(image, classes=["dog"])
+
+
+def test_the_raw_grid_holds_every_detection(checkpoint):
+    detector, image = Detector.load(checkpoint, min_score=0.01), np.zeros((30, 60, 3), np.uint8)
+    grid, found = detector.grid(image), detector(image)
+    scores = grid.confidences[..., None] * grid.classes[:, :, None]
+    *place, label = np.unravel_index(scores.argmax(), scores.shape)
+    assert grid.boxes.shape == (3, 3, 2, 4) and grid.cell == (20, 10)
+    assert grid.boxes[tuple(place)] == pytest.approx(found.boxes[0]) and label == found.labels[0]

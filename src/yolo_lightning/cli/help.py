@@ -17,6 +17,11 @@ from yolo_lightning.system.components import Config
 from yolo_lightning.system.presets import CONF
 from yolo_lightning.system.run_folder import flatten
 
+_NOT_DENSE = [
+    f"model.{key}"
+    for key in ("grid_size", "boxes_per_cell", "bounded", "reach", "trunk.passthrough")
+]
+
 
 def print_help(hydra: Hydra, command: str, overrides: Sequence[str]) -> None:
     settings = yaml.safe_dump(_settings(hydra, command, overrides), sort_keys=False)
@@ -53,6 +58,8 @@ def explain(error: Exception, hydra: Hydra, command: str, overrides: Sequence[st
         known |= flatten(
             _settings(hydra, command, [each for each in choices if "," not in each])
         ).keys()
+    if "model.dense" in known and key in _NOT_DENSE:
+        return f"{key}: model=dense has no use for it. experiment=frozen and the other models do."
     same_end = [each for each in known if each.endswith("." + key.rpartition(".")[2])]
     close = same_end or difflib.get_close_matches(key, known - {key}, n=1)
     hint = f"Did you mean {' or '.join(sorted(close))}? " if close else ""

@@ -13,10 +13,11 @@ from torch.utils.data import Dataset
 
 from yolo_lightning.boxes import Objects
 from yolo_lightning.data.batch import Batch, BatchPlan, Encode
+from yolo_lightning.data.crops import Crops
 from yolo_lightning.data.samples import Sample
 from yolo_lightning.data.shrunk import ShrunkCopies
 from yolo_lightning.errors import UserError
-from yolo_lightning.images import stretch
+from yolo_lightning.framing import input_size, resize, size_of, stack
 
 Labelled = tuple[np.ndarray, np.ndarray, np.ndarray]  # image, boxes in fractions, labels
 Augment = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], Labelled]
@@ -25,7 +26,8 @@ Augment = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], La
 class BatchDataset(Dataset[Batch | UserError]):
     """Its items are whole batches: with `augment` for training, and without it for scoring.
 
-    With `encode`, a loader's workers make the targets too.
+    With `encode`, a loader's workers make the targets too. With `dense`, images keep their
+    proportions.
     """
 
     def __init__(
@@ -35,25 +37,32 @@ class BatchDataset(Dataset[Batch | UserError]):
         encode: Encode | None = None,
         augment: Augment | None = None,
         scratch: Path | None = None,
+        dense: bool = False,
     ) -> None:
+        if isinstance(augment, Crops) and not dense:
+            raise UserError("augment=crops needs model=dense. Other models take augment=paper.")
         self.samples, self.side, self.encode, self.augment = samples, side, encode, augment
-        self.copies = ShrunkCopies(side, scratch)
+        self.dense, self.copies = dense, ShrunkCopies(side, scratch, dense)
 
     def __getitem__(self, plan: BatchPlan) -> Batch | UserError:
-        images = np.empty((len(plan.indices), self.side, self.side, 3), np.uint8)
-        objects, sizes = [], []
-        for row, index in enumerate(plan.indices):
+        images, objects, sizes = [], [], []
+        for index in plan.indices:
             try:
-                images[row], boxes, labels = self.labelled(index, plan.seed)
+                image, boxes, labels = self.labelled(index, plan.seed)
             except UserError as error:
                 return error  # raised in a worker, it would come back wrapped in a traceback
+            images.append(image)
             if self.augment:
                 objects.append(Objects(boxes, labels, np.zeros(len(labels), bool)))
                 sizes.append((1, 1))
             else:
                 objects.append(self.samples[index].objects)
                 sizes.append(self.samples[index].size)
-        batch = Batch(plan, torch.from_numpy(images), objects, sizes)
+        batch = Batch(plan, torch.from_numpy(stack(images)), objects, sizes)
+        if self.dense:
+            batch.extents = list(map(size_of, images))
+        if self.dense and not self.augment:
+            batch.originals = [self.samples[index].read for index in plan.indices]
         if self.encode:
             batch.encode(self.encode)
         return batch
@@ -63,8 +72,11 @@ class BatchDataset(Dataset[Batch | UserError]):
         if self.augment is None:
             return self.copies.for_scoring(sample), *sample.to_learn()
         rng = np.random.default_rng([*seed, index])
-        image, boxes, labels = self.augment(
-            self.copies.for_training(sample), *sample.to_learn(), rng
-        )
+        image, (boxes, labels) = self.copies.for_training(sample), sample.to_learn()
+        size = input_size(sample.size, self.side, self.dense)
+        if isinstance(self.augment, Crops):
+            image, boxes, labels = self.augment.crop(image, boxes, labels, self.side, rng)
+            size = size_of(image)
+        image, boxes, labels = self.augment(image, boxes, labels, rng)
         shuffled = rng.permutation(len(labels))  # so that a shared cell keeps a random object
-        return stretch(image, self.side), boxes[shuffled], labels[shuffled]
+        return resize(image, size), boxes[shuffled], labels[shuffled]

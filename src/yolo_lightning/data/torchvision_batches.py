@@ -10,7 +10,8 @@ from torch import Tensor
 from yolo_lightning.boxes import Objects, has_area
 from yolo_lightning.data.batch import Batch, BatchPlan
 from yolo_lightning.errors import UserError
-from yolo_lightning.images import as_image, stretch
+from yolo_lightning.framing import input_size, resize, size_of, stack
+from yolo_lightning.images import as_image
 
 _CONVENTION = (
     "A batch should be (images, targets): images as (3, height, width) tensors from 0 to 1, "
@@ -18,7 +19,7 @@ _CONVENTION = (
 )
 
 
-def from_torchvision(given: Any, side: int, classes: int) -> Batch:
+def from_torchvision(given: Any, side: int, classes: int, dense: bool = False) -> Batch:
     """`given` is (images, targets), or images alone."""
     labelled = isinstance(given, list | tuple) and len(given) == 2 and not _is_image(given[1])
     images, targets = given if labelled else (given, None)
@@ -27,14 +28,21 @@ def from_torchvision(given: Any, side: int, classes: int) -> Batch:
     if isinstance(targets, Mapping):  # stacked by the default collate_fn
         targets = [{key: targets[key][n] for key in targets} for n in range(len(images))]
     pixels = [_pixels(image) for image in images]
-    sizes = [(image.shape[1], image.shape[0]) for image in pixels]
+    sizes = list(map(size_of, pixels))
     nothing: dict[str, list[int]] = {"boxes": [], "labels": []}
     objects = [_objects(each, classes) for each in targets or [nothing] * len(pixels)]
     for each, size in zip(objects, sizes, strict=True):
         each.boxes.clip(0, (*size, *size), out=each.boxes)
-    squares = torch.from_numpy(np.stack([stretch(image, side) for image in pixels]))
+    inputs = [resize(image, input_size(size_of(image), side, dense)) for image in pixels]
     plan = BatchPlan(list(range(len(pixels))))
-    return Batch(plan, squares, [each[has_area(each.boxes)] for each in objects], sizes)
+    objects = [each[has_area(each.boxes)] for each in objects]
+    batch = Batch(plan, torch.from_numpy(stack(inputs)), objects, sizes)
+    if dense:
+        batch.extents, batch.originals = (
+            list(map(size_of, inputs)),
+            [image.view for image in pixels],
+        )
+    return batch
 
 
 def _is_image(value: Any) -> bool:

@@ -1,11 +1,13 @@
 """Finding objects in images, in one line."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Literal, TypeVar, overload
+from typing import Literal, NamedTuple, TypeVar, overload
 
 import numpy as np
 import torch
@@ -13,9 +15,11 @@ from pydantic import PositiveInt, StrictBool, validate_call
 
 from yolo_lightning.boxes import Detections, Size, has_area
 from yolo_lightning.errors import UserError, naming_settings
-from yolo_lightning.grid import select
-from yolo_lightning.images import ImageSource, as_image, stretch
+from yolo_lightning.framing import resize, size_of
+from yolo_lightning.images import ImageSource, as_image
+from yolo_lightning.inference.raw_grid import Grid
 from yolo_lightning.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runtime
+from yolo_lightning.inference.search import Search, Tiles
 from yolo_lightning.inference.torch_runtime import TorchRuntime
 from yolo_lightning.metrics.scoring import Fraction
 from yolo_lightning.models.checkpoint import load_network
@@ -26,10 +30,18 @@ from yolo_lightning.system.run_folder import model_file
 
 T = TypeVar("T")
 Auto = Literal["auto"]
+Names = str | Collection[str]
 
 BATCH = 8
+BATCH_PIXELS = 2_000_000  # of inputs; larger ones go through the network in smaller batches
 MIN_SCORE = 0.2  # Darknet's, for a model that has none of its own
 _EXPORTED: dict[str, Callable[..., Runtime]] = {".onnx": OnnxRuntime, ".xml": OpenVinoRuntime}
+
+
+class _Prepared(NamedTuple):
+    input: np.ndarray
+    size: Size
+    image: np.ndarray | None  # only if tiles may need it
 
 
 class Detector:
@@ -44,12 +56,14 @@ class Detector:
         runtime: Runtime,
         min_score: float | Auto = "auto",
         nms_iou: float | Auto | None = "auto",
+        tiles: Tiles = "auto",
     ) -> None:
         self.runtime, stored = runtime, runtime.provenance
         self.min_score = (stored.min_score or MIN_SCORE) if min_score == "auto" else min_score
         self.nms_iou = stored.nms_iou if nms_iou == "auto" else nms_iou
         self.classes = runtime.architecture.classes
         self.image_size = runtime.architecture.image_size
+        self.search = Search(runtime.architecture, stored, runtime, tiles)
 
     @classmethod
     def load(
@@ -61,6 +75,7 @@ class Detector:
         device: str | torch.device | None = None,
         precision: Precision | None = None,
         image_size: int | None = None,
+        tiles: Tiles = "auto",
         trust_code: bool = False,
     ) -> "Detector":
         """Open a checkpoint, a run folder, an export or one of Darknet's `.weights` files.
@@ -68,6 +83,7 @@ class Detector:
         `auto` is what training stored with the model, and `nms_iou=None` switches NMS off. `device`
         defaults to the fastest, and so does `precision` unless the model was scored in fp32.
         `image_size` runs a convolutional model at another size than it was trained at.
+        `tiles` says whether a dense model looks at large images in pieces.
         `trust_code` lets a checkpoint import its own parts.
         """
         with naming_settings():
@@ -76,6 +92,7 @@ class Detector:
                 nms_iou=nms_iou,
                 precision=precision,
                 image_size=image_size,
+                tiles=tiles,
                 trust_code=trust_code,
             )
         file, device = model_file(Path(path).expanduser()), str(device) if device else None
@@ -87,54 +104,132 @@ class Detector:
                 resized(load_network(file, trust_code=trust_code), image_size), device, precision
             )
         )
+        if exported and image_size and runtime.architecture.dense:  # its file takes any size
+            with naming_settings():
+                runtime.architecture = runtime.architecture.at_size(image_size)
         if image_size not in (None, side := runtime.architecture.image_size):
             raise UserError(f"image_size: {file} was exported at {side} px. Export it again.")
-        return cls(runtime, min_score, nms_iou)
+        return cls(runtime, min_score, nms_iou, tiles)
 
     @overload
-    def __call__(self, source: ImageSource) -> Detections: ...  # type: ignore[overload-overlap]
+    def __call__(  # type: ignore[overload-overlap]
+        self, source: ImageSource, min_score: float | None = None, classes: Names | None = None
+    ) -> Detections: ...
     @overload
-    def __call__(self, source: Sequence[ImageSource]) -> list[Detections]: ...
+    def __call__(
+        self,
+        source: Sequence[ImageSource],
+        min_score: float | None = None,
+        classes: Names | None = None,
+    ) -> list[Detections]: ...
 
     def __call__(
-        self, source: ImageSource | Sequence[ImageSource]
+        self,
+        source: ImageSource | Sequence[ImageSource],
+        min_score: float | None = None,
+        classes: Names | None = None,
     ) -> Detections | list[Detections]:
         """What is in an image, or in each of a list: best first, in pixels of the upright image.
 
-        An array is RGB, uint8, (height, width, 3).
+        An array is RGB, uint8, (height, width, 3). `min_score` replaces the detector's own for this
+        call, and `classes` keeps the classes of those names.
         """
         if isinstance(source, list | tuple):
-            return list(self.each(source, as_image))
-        return self._detect([self._prepare(as_image(source))])[0]  # type: ignore[arg-type]
+            return list(self.each(source, as_image, min_score, classes))
+        keep = self._keep(min_score, classes)
+        return self._detect([self._prepare(as_image(source))], *keep)[0]  # type: ignore[arg-type]
 
-    def each(self, items: Iterable[T], read: Callable[[T], np.ndarray]) -> Iterator[Detections]:
+    def each(
+        self,
+        items: Iterable[T],
+        read: Callable[[T], np.ndarray],
+        min_score: float | None = None,
+        classes: Names | None = None,
+    ) -> Iterator[Detections]:
         """The detections in any number of images, with only a batch of them in memory."""
-        remaining = iter(items)
+        remaining, keep = iter(items), self._keep(min_score, classes)
         with ThreadPoolExecutor(min(BATCH, torch.get_num_threads())) as pool:
             while batch := list(islice(remaining, BATCH)):
-                yield from self._detect(list(pool.map(lambda x: self._prepare(read(x)), batch)))
+                prepared = pool.map(lambda item: self._prepare(read(item)), batch)
+                yield from self._detect(list(prepared), *keep)
+
+    def video(
+        self,
+        source: str | os.PathLike[str] | int,
+        min_score: float | None = None,
+        classes: Names | None = None,
+    ) -> Iterator[tuple[np.ndarray, Detections]]:
+        """Each frame and its detections, from a file, a camera's number or a stream's address."""
+        from yolo_lightning.inference.frames import is_live, read_frames
+
+        self._keep(min_score, classes)  # refused before a camera is opened
+        with closing(read_frames(source)) as frames:
+            # Waiting for a batch would delay a live frame.
+            while batch := list(islice(frames, 1 if is_live(source) else BATCH)):
+                yield from zip(batch, self(batch, min_score, classes), strict=True)
+
+    def grid(self, source: ImageSource) -> Grid:
+        """What each cell predicts for the whole image, before any threshold or NMS."""
+        if not isinstance(self.runtime, TorchRuntime):
+            raise UserError("An ONNX or OpenVINO export has no raw grid. Load the checkpoint.")
+        prepared = self._prepare(as_image(source))
+        return Grid.of(self.runtime.predict(prepared.input[None]), prepared.size)
 
     def with_best_score(self, source: ImageSource) -> tuple[Detections, float]:
         """An image's detections, and the best score of any box, even one below `min_score`."""
-        square, size = self._prepare(as_image(source))
-        (boxes,), (scores,) = self.runtime(np.stack([square]))
-        found = select(boxes, scores, size, self.classes, self.min_score, self.nms_iou)
-        return found, float(scores[has_area(boxes)].max(initial=0))
+        prepared = self._prepare(as_image(source))
+        (boxes,), (scores,) = self.runtime(prepared.input[None])
+        found = self._select(prepared, boxes, scores, self.min_score)
+        return found, float(scores[has_area(boxes)].max(initial=found.scores.max(initial=0)))
 
     def draw(self, source: ImageSource, found: Detections | None = None) -> np.ndarray:
         """An RGB copy of the image with `found`, or else its detections, drawn on it."""
         image = as_image(source)
         return draw_detections(image, self(image) if found is None else found)
 
-    def _prepare(self, image: np.ndarray) -> tuple[np.ndarray, Size]:
-        return stretch(image, self.image_size), (image.shape[1], image.shape[0])
+    def _keep(
+        self, min_score: float | None, classes: Names | None
+    ) -> tuple[float, list[int] | None]:
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise UserError(f"min_score should be from 0 to 1, not {min_score}.")
+        names = [classes] if isinstance(classes, str) else classes
+        for name in (name for name in names or () if name not in self.classes):
+            raise UserError(f"classes: the model has no {name!r}, only {', '.join(self.classes)}.")
+        labels = None if names is None else [self.classes.index(name) for name in names]
+        return self.min_score if min_score is None else min_score, labels
 
-    def _detect(self, prepared: list[tuple[np.ndarray, Size]]) -> list[Detections]:
-        boxes, scores = self.runtime(np.stack([square for square, _ in prepared]))
-        return [
-            select(boxes[n], scores[n], size, self.classes, self.min_score, self.nms_iou)
-            for n, (_, size) in enumerate(prepared)
-        ]
+    def _prepare(self, image: np.ndarray) -> _Prepared:
+        size = size_of(image)
+        kept = image if self.search.tile_scale(size) else None
+        return _Prepared(resize(image, self.search.input_size(size)), size, kept)
+
+    def _detect(
+        self, prepared: list[_Prepared], min_score: float, labels: list[int] | None
+    ) -> list[Detections]:
+        by_shape, found = defaultdict(list), {}
+        for index, each in enumerate(prepared):
+            by_shape[size_of(each.input)].append(index)
+        for (width, height), indices in by_shape.items():
+            count = max(1, BATCH_PIXELS // (width * height))
+            for some in (indices[start : start + count] for start in range(0, len(indices), count)):
+                outputs = self.runtime(np.stack([prepared[index].input for index in some]))
+                for index, boxes, scores in zip(some, *outputs, strict=True):
+                    found[index] = self._select(prepared[index], boxes, scores, min_score)
+        ordered = [found[index] for index in range(len(prepared))]
+        return (
+            ordered if labels is None else [each[np.isin(each.labels, labels)] for each in ordered]
+        )
+
+    def _select(
+        self, prepared: _Prepared, boxes: np.ndarray, scores: np.ndarray, min_score: float
+    ) -> Detections:
+        return self.search.detections(
+            (boxes, scores),
+            prepared.size,
+            lambda: np.asarray(prepared.image),
+            min_score,
+            self.nms_iou,
+        )
 
 
 @validate_call
@@ -143,6 +238,7 @@ def _check_settings(
     nms_iou: Fraction | Auto | None,
     precision: Precision | None,
     image_size: PositiveInt | None,
+    tiles: StrictBool | Auto,
     trust_code: StrictBool,
 ) -> None:
     """The signature is the check."""

@@ -19,7 +19,7 @@ from yolo_lightning.models.checkpoint import header, snapshot, write_checkpoint
 from yolo_lightning.models.folding import fold_norms
 from yolo_lightning.models.network import Yolo
 
-Calibration = Sequence[np.ndarray]  # stretched images, each (1, side, side, 3)
+Calibration = Sequence[np.ndarray]  # resized images, each (1, height, width, 3)
 
 
 def write_weights(network: Yolo, folder: Path, precision: str, _: Calibration) -> Path:
@@ -33,15 +33,16 @@ def write_weights(network: Yolo, folder: Path, precision: str, _: Calibration) -
 
 
 def write_onnx(network: Yolo, folder: Path, precision: str, images: Calibration) -> Path:
-    path, side = folder / "model.onnx", network.architecture.image_size
+    path, example = folder / "model.onnx", network.blank().repeat(2, 1, 1, 1)
+    axes = {0: "batch"} | ({1: "height", 2: "width"} if network.architecture.dense else {})
     fold_norms(network)
     with _quiet():
         program = torch.onnx.export(
             Decoded(network).eval(),
-            (torch.zeros(2, side, side, 3, dtype=torch.uint8),),
+            (example,),
             input_names=["images"],
             output_names=["boxes", "scores"],
-            dynamic_shapes=({0: "batch"},),
+            dynamic_shapes=(axes,),
             opset_version=18,
             verbose=False,
         )
@@ -100,9 +101,14 @@ def _quantise_onnx(path: Path, images: Calibration) -> None:
         def get_next(self) -> dict[str, np.ndarray] | None:
             return next(self.feeds, None)
 
-    # In 8 bits, the last layer's outputs would place boxes on a coarse lattice.
-    nodes = require("onnx").load(path).graph.node
-    last = [node for node in nodes if node.op_type in ("Conv", "Gemm")][-1]
+    # In 8 bits, the last layers' outputs would place boxes on a coarse lattice.
+    nodes, last, before_a_layer = require("onnx").load(path).graph.node, [], set()
+    for node in reversed(nodes):
+        feeds_a_layer = not before_a_layer.isdisjoint(node.output)
+        if feeds_a_layer or node.op_type in ("Conv", "Gemm"):
+            before_a_layer.update(node.input)
+        if node.op_type == "Conv" and not feeds_a_layer:
+            last.append(node.name)
     # Depthwise layers read channels of very unlike sizes, which cannot share one scale.
     grouped = [n.name for n in nodes if any(a.name == "group" and a.i > 1 for a in n.attribute)]
     quantization.quantize_static(
@@ -110,7 +116,7 @@ def _quantise_onnx(path: Path, images: Calibration) -> None:
         path,
         Reader(),
         op_types_to_quantize=["Conv", "Gemm"],
-        nodes_to_exclude=grouped + [last.name] * (last.op_type == "Conv"),
+        nodes_to_exclude=grouped + last,
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
         extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm"]},

@@ -7,10 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from yolo_lightning.grid import Prediction
 from yolo_lightning.models.folding import fold_norms
 from yolo_lightning.models.layers import LEAK, ConvBlock, FullPrecision
-from yolo_lightning.models.network import Yolo
+from yolo_lightning.models.network import AnyPrediction, Yolo
 from yolo_lightning.system.hardware import best_dtype, best_layout, true_fp32
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -40,7 +39,7 @@ class Optimised(nn.Module):
         self.network = network
         self.eval()
 
-    def forward(self, images: Tensor) -> Prediction:
+    def forward(self, images: Tensor) -> AnyPrediction:
         half = self.dtype != torch.float32
         autocast: AbstractContextManager[Any] = torch.autocast(
             images.device.type, self.dtype if half else None, half, cache_enabled=False
@@ -101,9 +100,9 @@ def _pack(network: Yolo) -> None:
     blocks = {name: each for name, each in network.named_modules() if isinstance(each, ConvBlock)}
     for block in blocks.values():
         block.register_forward_pre_hook(lambda self, inputs: shapes.update({self: inputs[0].shape}))
-    side, dtype = network.architecture.image_size, best_dtype(torch.device("cpu"))
+    dtype = best_dtype(torch.device("cpu"))
     with torch.autocast("cpu", torch.bfloat16, dtype == torch.bfloat16):
-        network(torch.zeros(1, side, side, 3, dtype=torch.uint8))
+        network(network.blank())
     for name, block in blocks.items():
         network.set_submodule(name, _PackedBlock(block, shapes[block]))
     for name, layer in list(network.head.named_modules()):

@@ -28,7 +28,7 @@ class Runtime(Protocol):
         """What it computes in: fp32, bf16, fp16, or int8 if it is quantised."""
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Stretched images, uint8 (N, side, side, 3), to what `grid.decode` gives."""
+        """Resized images, uint8 (N, height, width, 3), to what `search.decode` gives."""
 
 
 class OnnxRuntime:
@@ -71,7 +71,7 @@ class OpenVinoRuntime:
             model = core.read_model(*files)
             stored = model.has_rt_info(METADATA_KEY) and model.get_rt_info(METADATA_KEY).astype(str)
             self.architecture, self.provenance = _header(stored, path, verified)
-            side = self.architecture.image_size
+            side = -1 if self.architecture.dense else self.architecture.image_size
             model.reshape([1, side, side, 3])
             # Pinned threads fight with those that resize the next image.
             hints = {"ENABLE_CPU_PINNING": "NO"} if device in (None, "cpu") else {}
@@ -83,10 +83,16 @@ class OpenVinoRuntime:
         except RuntimeError as error:
             raise UserError(f"{path}: OpenVINO cannot load this: {error}") from error
         self.request, self.lock = compiled.create_infer_request(), threading.Lock()
-        self.input = self.request.get_input_tensor().data
-        self.out = [tensor.data for tensor in self.request.output_tensors]
+        if not self.architecture.dense:
+            self.input = self.request.get_input_tensor().data
+            self.out = [tensor.data for tensor in self.request.output_tensors]
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.architecture.dense:
+            with self.lock:
+                results = [self.request.infer(image[None]).to_tuple() for image in images]
+            boxes, scores = map(np.concatenate, zip(*results, strict=True))
+            return boxes, scores
         boxes, scores = (np.empty((len(images), *each.shape[1:]), np.float32) for each in self.out)
         with self.lock:
             for index, image in enumerate(images):

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from yolo_lightning.errors import UserError
-from yolo_lightning.grid import decode
 from yolo_lightning.inference.optimised import Optimised
-from yolo_lightning.models.network import Yolo
+from yolo_lightning.inference.search import decode
+from yolo_lightning.models.network import AnyPrediction, Yolo
 from yolo_lightning.system.hardware import best_device
+
+MAX_GRAPHS = 4  # one for each input shape, and each holds its own memory
 
 
 class Decoded(nn.Module):
@@ -36,7 +38,7 @@ class TorchRuntime:
             raise UserError(f"device: cannot use {device}: {error}") from error
         optimised = Optimised(network, self.device, precision)
         self.model, self.precision = Decoded(optimised).eval(), optimised.precision
-        self.graph: _Graph | None = None
+        self.graphs: dict[torch.Size, _Graph] = {}
         self.lock = threading.Lock()
 
     @torch.inference_mode()
@@ -44,13 +46,21 @@ class TorchRuntime:
         batch = torch.from_numpy(images)
         with self.lock:
             # A GPU computes one image in less time than Python takes to launch the kernels.
-            if self.device.type == "cuda" and len(batch) == 1:
+            room = batch.shape in self.graphs or len(self.graphs) < MAX_GRAPHS
+            if self.device.type == "cuda" and len(batch) == 1 and room:
                 with torch.cuda.device(self.device):
-                    self.graph = self.graph or _Graph(self.model, batch.to(self.device))
-                    boxes, scores = self.graph(batch)
+                    if batch.shape not in self.graphs:
+                        self.graphs[batch.shape] = _Graph(self.model, batch.to(self.device))
+                    boxes, scores = self.graphs[batch.shape](batch)
             else:
                 boxes, scores = self.model(batch.to(self.device))
             return boxes.cpu().numpy(), scores.cpu().numpy()
+
+    @torch.inference_mode()
+    def predict(self, images: np.ndarray) -> AnyPrediction:
+        """The network's outputs before decoding."""
+        with self.lock:
+            return self.model.network(torch.from_numpy(images).to(self.device))
 
 
 class _Graph:

@@ -2,8 +2,11 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
+from yolo_lightning.errors import UserError
+
+NOT_DENSE = "model=dense has no use for it. experiment=frozen and the other models do."
 CLASSIFIER = {"name": "classifier"}  # the head of a network that is being pretrained
 
 
@@ -21,10 +24,24 @@ class Architecture(BaseModel):
     bounded: bool = False  # see `grid.bound`
     calm_start: bool = False  # begin by predicting a centred box in every cell
     size_scale: PositiveFloat = 1  # on predicted widths and heights; see `resizing.py`
+    dense: bool = False  # see `dense_grid.py`; images then keep their proportions
     # Of RGB values in 0-1. None takes the trunk's.
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
 
     @property
     def cell_outputs(self) -> int:
-        return self.boxes_per_cell * 5 + len(self.classes)
+        """Of the head's layer `output`. A dense head has another layer for its boxes."""
+        return self.boxes_per_cell * 5 * (not self.dense) + len(self.classes)
+
+    def at_size(self, image_size: int) -> "Architecture":
+        return Architecture(**self.model_dump() | {"image_size": image_size})
+
+    @model_validator(mode="after")
+    def _refuse_unused(self) -> "Architecture":
+        for key in ("grid_size", "boxes_per_cell", "bounded", "size_scale") if self.dense else ():
+            if getattr(self, key) != Architecture.model_fields[key].default:
+                raise UserError(f"model.{key}: {NOT_DENSE}")
+        if self.dense and self.head.get("name") in ("connected", "convolutional", "classifier"):
+            raise UserError(f"model.head.name: {self.head['name']} does not go with model=dense.")
+        return self

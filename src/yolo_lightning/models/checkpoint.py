@@ -19,7 +19,7 @@ from yolo_lightning.models.provenance import Provenance
 from yolo_lightning.system.files import replacing
 from yolo_lightning.system.names import is_utf8
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PREFIX = "network."  # the network's place in the LightningModule
 _UNREADABLE = (
     *(RuntimeError, OSError, EOFError, ValueError),

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from yolo_lightning import dense_grid
+from yolo_lightning.dense_grid import DensePrediction
 from yolo_lightning.errors import UserError
 from yolo_lightning.grid import Prediction, bound, split_prediction
 from yolo_lightning.models.architecture import Architecture
@@ -16,10 +18,13 @@ from yolo_lightning.models.trunks import Trunk
 
 # With a fully connected head, whose weights grow with the square of the input's side.
 MAX_CONNECTED_SIDE = 2048
+PROBE_SIDE = 128  # for a network that takes any size
+
+AnyPrediction = Prediction | DensePrediction
 
 
 class Yolo(nn.Module):
-    """Stretched RGB images, uint8 (N, side, side, 3), to a `Prediction`."""
+    """RGB images of `framing.input_size`, uint8 (N, height, width, 3), to a prediction."""
 
     scale: Tensor
     shift: Tensor
@@ -34,7 +39,10 @@ class Yolo(nn.Module):
             )
         trunk = _build("trunk", architecture, pretrained)
         self.trunk = trunk if isinstance(trunk, Trunk) else Trunk.around(trunk)
-        self.feature_shape, self.activations = _probe(self.trunk, side)
+        self.probe_side = PROBE_SIDE if architecture.dense else side
+        self.feature_shape, self.activations = _probe(
+            self.trunk, self.probe_side, architecture.dense
+        )
         self.head = _build("head", architecture, self.feature_shape)
 
         self.architecture, self.provenance = architecture, Provenance()
@@ -46,18 +54,28 @@ class Yolo(nn.Module):
         mean, std = tuple(mean or self.trunk.mean), tuple(std or self.trunk.std)
         self.architecture = self.architecture.model_copy(update={"mean": mean, "std": std})
         # A whole row of pixels, because broadcasting over 3 channels defeats vector instructions.
-        row_mean, row_std = torch.tensor([mean, std]).repeat(1, self.architecture.image_size)
+        pixels = 1 if self.architecture.dense else self.architecture.image_size
+        row_mean, row_std = torch.tensor([mean, std]).repeat(1, pixels)
         self.register_buffer("scale", 1 / (255 * row_std), persistent=False)
         self.register_buffer("shift", -row_mean / row_std, persistent=False)
 
-    def forward(self, images: Tensor) -> Prediction:
+    def blank(self) -> Tensor:
+        """An input to try the layers with."""
+        shape = 1, self.probe_side, self.probe_side, 3
+        return torch.zeros(shape, dtype=torch.uint8, device=self.scale.device)
+
+    def forward(self, images: Tensor) -> AnyPrediction:
         return self.predict(self.features(images))
 
-    def features(self, images: Tensor) -> Tensor:
-        rows = torch.addcmul(self.shift, images.flatten(2).to(self.scale.dtype), self.scale)
-        return self.trunk(rows.unflatten(2, (-1, 3)).permute(0, 3, 1, 2))
+    def features(self, images: Tensor) -> Any:
+        """One tensor, or for a dense head a list with one for each stage."""
+        rows = images if self.architecture.dense else images.flatten(2)
+        rows = torch.addcmul(self.shift, rows.to(self.scale.dtype), self.scale)
+        return self.trunk(rows.view_as(images).permute(0, 3, 1, 2))
 
-    def predict(self, features: Tensor) -> Prediction:
+    def predict(self, features: Any) -> AnyPrediction:
+        if self.architecture.dense:
+            return dense_grid.split_prediction(self.head(features))
         prediction = split_prediction(self.head(features), self.architecture.boxes_per_cell)
         if self.architecture.bounded:
             prediction = bound(prediction)
@@ -76,6 +94,12 @@ class Yolo(nn.Module):
                 parameter.requires_grad_(False)
         self.train(self.training)
 
+    def freeze_depthwise(self) -> None:
+        """They have few of the trunk's weights, but their gradients are slow on a CPU."""
+        for layer in self.trunk.modules():
+            if isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1:
+                layer.requires_grad_(False)
+
     def train(self, mode: bool = True) -> "Yolo":
         super().train(mode)
         for name in self.frozen:
@@ -84,8 +108,11 @@ class Yolo(nn.Module):
 
 
 @torch.no_grad()
-def _probe(trunk: Trunk, side: int) -> tuple[tuple[int, ...], int]:
-    """The shape of one image's features, and how many values the convolutions give on the way."""
+def _probe(trunk: Trunk, side: int, dense: bool) -> tuple[tuple[Any, ...], int]:
+    """The shape of one image's features, and how many values the convolutions give on the way.
+
+    For a dense head, the shape is each stage's channels and stride.
+    """
     counts: list[int] = []
     hooks = [
         layer.register_forward_hook(lambda _, __, output: counts.append(output.numel()))
@@ -95,6 +122,13 @@ def _probe(trunk: Trunk, side: int) -> tuple[tuple[int, ...], int]:
     features = trunk.eval()(torch.zeros(1, 3, side, side))
     for hook in hooks:
         hook.remove()
+    if dense:
+        if not isinstance(features, list | tuple):
+            raise UserError(
+                "model.trunk: model=dense needs a list of stages, as timm's trunks give. "
+                "A trunk with one output suits experiment=frozen."
+            )
+        return tuple((each.shape[1], side // each.shape[2]) for each in features), sum(counts)
     if not isinstance(features, Tensor) or features.ndim != 4:
         raise UserError("model.trunk should give one tensor of (N, channels, height, width).")
     return tuple(features.shape[1:]), sum(counts)

@@ -20,6 +20,11 @@ class Provenance(BaseModel):
     precision: Precision | None = None  # in which it was scored
     min_score: float | None = None  # the threshold with the best F1 on validation data
     nms_iou: float = NMS_IOU  # with which it was scored, and that threshold chosen
+    # The typical training image's `mean_side` in pixels, the largest one's, and the typical
+    # object's as a share of its image's. They tell when to look at an image in tiles.
+    typical_image: float | None = None
+    largest_image: float | None = None
+    typical_object: float | None = None
 
     def training_images(self) -> frozenset[str]:
         text = self.trained_on

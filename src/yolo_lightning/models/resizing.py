@@ -15,9 +15,13 @@ def resized(network: Yolo, side: int | None) -> Yolo:
     old = network.architecture
     if side is None or side == old.image_size:
         return network
+    if old.dense:
+        with naming_settings():
+            network.architecture = old.at_size(side)
+        return network
     refusal = f"image_size: this model runs at {old.image_size} px only, because"
     if old.head.get("name") != "convolutional":
-        raise UserError(f"{refusal} its head is not the convolutional one.")
+        raise UserError(f"{refusal} its head is neither convolutional nor dense.")
     step = old.image_size // math.gcd(old.image_size, old.grid_size, network.feature_shape[1])
     if side % step:
         raise UserError(f"image_size: this model takes multiples of {step} px, and not {side}.")

@@ -58,7 +58,7 @@ def _by_class_name(
     other: dict[str, Tensor], theirs: Architecture, own: dict[str, Tensor], ours: Architecture
 ) -> dict[str, Tensor]:
     """Our last layer, with the source's outputs for the boxes and for the classes that it knows."""
-    boxes = 5 * ours.boxes_per_cell
+    boxes = ours.cell_outputs - len(ours.classes)
     shared = [name for name in ours.classes if name in theirs.classes]
     old, new = (
         [*range(boxes), *(boxes + each.classes.index(name) for name in shared)]

@@ -58,6 +58,9 @@ class BaseModule(LightningModule):
         self.network.train()
         if self.settings.freeze:
             self.network.freeze_trunk(self.settings.freeze)
+        if self.settings.freeze_depthwise:
+            self.network.freeze_depthwise()
+        self.dense = self.network.architecture.dense
         self.classes = self.network.architecture.classes
         self.image_size = self.network.architecture.image_size
         self.score: dict[str, Any] = {}
@@ -65,7 +68,9 @@ class BaseModule(LightningModule):
         self.save_hyperparameters(
             {
                 "model": self.network.architecture.model_dump(mode="json"),
-                **self.settings.model_dump(include={"freeze", "trunk_rate", "reach"}),
+                **self.settings.model_dump(
+                    include={"freeze", "freeze_depthwise", "trunk_rate", "reach"}
+                ),
                 "optimizer": optimizer,
                 "schedule": schedule,
                 "gradient_clip_val": gradient_clip_val,
@@ -134,8 +139,13 @@ class BaseModule(LightningModule):
         if isinstance(batch, UserError):
             raise batch
         if not isinstance(batch, Batch):
-            batch = from_torchvision(batch, self.image_size, len(self.classes))
-        elif batch.images is not None and batch.images.shape[1] != self.image_size:
+            batch = from_torchvision(batch, self.image_size, len(self.classes), self.dense)
+        elif (
+            len(batch)
+            and batch.images is not None
+            and not self.dense
+            and batch.images.shape[1] != self.image_size
+        ):
             raise UserError(
                 f"image_size is {batch.images.shape[1]} for the data and {self.image_size} for "
                 "the module. Give both the same."

@@ -3,6 +3,7 @@
 import os
 import signal
 import tempfile
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,16 @@ from lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Subset
 
+from yolo_lightning.data import crops
 from yolo_lightning.data.batches import BatchDataset
 from yolo_lightning.data.custom import Custom
 from yolo_lightning.data.identity import DataRecord, without_scored_copies
 from yolo_lightning.data.samplers import PlanSampler, TrainingSampler
 from yolo_lightning.data.samples import DataSet
 from yolo_lightning.data.source import DataSource
+from yolo_lightning.data.statistics import typical_sizes
 from yolo_lightning.errors import UserError, naming_settings
+from yolo_lightning.models.architecture import NOT_DENSE
 from yolo_lightning.system.hardware import loader_workers, true_fp32
 from yolo_lightning.system.presets import preset
 from yolo_lightning.training.base import BaseModule
@@ -105,6 +109,8 @@ class YoloDataModule(LightningDataModule):
             raise UserError(
                 f"The module's classes are {module.classes}, but the data's are {self.classes}."
             )
+        if self.cached_views and module.dense:
+            raise UserError(f"model.cached_views: {NOT_DENSE}")
         if self.cached_views and stage == "fit" and module.settings.freeze < 1:
             raise UserError(
                 "model.cached_views keeps what a fixed trunk computes: it needs model.freeze=true. "
@@ -113,6 +119,8 @@ class YoloDataModule(LightningDataModule):
         if stage == "fit":
             seen = (sample.fingerprint for sample in self.data.splits.get("train", ()))
             module.network.provenance = module.network.provenance.also_trained_on(seen)
+            if module.dense and "train" in self.data.splits:
+                module.update_provenance(**typical_sizes(self.data.splits["train"]))
 
     def train_dataloader(self) -> DataLoader[Any]:
         if self._overfitting():
@@ -150,7 +158,16 @@ class YoloDataModule(LightningDataModule):
         if not (side := self.image_size or (module and module.image_size)):
             raise UserError("YoloDataModule needs an image_size when it is used by itself.")
         encode, augment = module.encode if module else None, self.augment if training else None
-        return BatchDataset(self.data.splits[split], side, encode, augment, self.scratch)
+        dense = module.dense if module else isinstance(self.augment, crops.Crops)
+        if module and dense and side != module.image_size:
+            raise UserError(
+                f"image_size is {side} for the data and {module.image_size} for the module. "
+                "Give both the same."
+            )
+        if isinstance(augment, crops.Crops) and augment.size == "auto":
+            augment = copy(augment)
+            augment.size = crops.choose_size(self.data.splits[split], side)
+        return BatchDataset(self.data.splits[split], side, encode, augment, self.scratch, dense)
 
     def _scoring_loader(self, split: str, cached: bool = False) -> DataLoader[Any]:
         dataset = self._dataset(split, training=False, cached=cached)

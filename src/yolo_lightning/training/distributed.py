@@ -39,10 +39,10 @@ def unused_weights(network: Yolo) -> set[nn.Parameter]:
     weights = {weight for weight in network.trunk.parameters() if weight.requires_grad}
     if not weights:
         return weights
-    side, modes = network.architecture.image_size, {m: m.training for m in network.modules()}
-    image = torch.zeros(1, side, side, 3, dtype=torch.uint8, device=network.scale.device)
+    modes = {layer: layer.training for layer in network.modules()}
     with torch.enable_grad():
-        waiting = [network.eval().features(image).grad_fn]
+        features = network.eval().features(network.blank())
+    waiting = [each.grad_fn for each in (features if network.architecture.dense else [features])]
     for layer, mode in modes.items():
         layer.training = mode
     seen = set()

@@ -8,23 +8,28 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from yolo_lightning import dense_grid, grid
 from yolo_lightning.boxes import Detections
 from yolo_lightning.data.batch import Batch
 from yolo_lightning.errors import UntrustedCodeError, UserError
-from yolo_lightning.grid import Prediction, decode, encode, select
-from yolo_lightning.models.architecture import CLASSIFIER, Architecture
+from yolo_lightning.inference.search import Search, decode
+from yolo_lightning.losses.aligned import AlignedLoss
+from yolo_lightning.losses.iou import IouLoss
+from yolo_lightning.losses.paper import PaperLoss
+from yolo_lightning.models.architecture import CLASSIFIER, NOT_DENSE, Architecture
 from yolo_lightning.models.checkpoint import load_network, network_of, read_checkpoint
-from yolo_lightning.models.network import Yolo
+from yolo_lightning.models.network import AnyPrediction, Yolo
 from yolo_lightning.system.hardware import true_fp32
 from yolo_lightning.system.run_folder import model_file
 from yolo_lightning.training.base import BaseModule
 from yolo_lightning.training.distributed import places_in_loader
 from yolo_lightning.training.means import Means
 from yolo_lightning.training.scorer import Scorer, thresholds
-from yolo_lightning.training.settings import ModelSettings, component
+from yolo_lightning.training.settings import ModelSettings, component, model_settings
 from yolo_lightning.training.trust import outside_code
 
 
@@ -33,7 +38,8 @@ class YoloModule(BaseModule):
 
     `model` is a name in `conf/model/`, an `Architecture` or a network, and `settings` change its
     keys, such as `grid_size=14` or `freeze=True`. `loss`, `optimizer`, `schedule` and `metric`
-    are each a name in their folder of `conf/`, a dict of settings, or the object itself.
+    are each a name in their folder of `conf/`, a dict of settings, or the object itself. The loss
+    is by default the paper's, or `aligned` for a dense model.
     """
 
     monitor = "map"
@@ -44,7 +50,7 @@ class YoloModule(BaseModule):
         classes: Sequence[str] | None = None,
         image_size: int | None = None,
         *,
-        loss: Any = "paper",
+        loss: Any = None,
         optimizer: Any = "sgd",
         schedule: Any = "paper",
         metric: Any = "default",
@@ -53,11 +59,19 @@ class YoloModule(BaseModule):
         trust_code: bool = False,
         **settings: Any,
     ) -> None:
+        dense = (model_settings(model, settings).model_extra or {}).get("dense")
+        if loss is None:
+            loss = "aligned" if dense else "paper"
         (loss, loss_settings), (scoring, metric) = (
             component("loss", loss),
             component("metric", metric),
         )
         bounded = getattr(loss, "needs_bounded_outputs", False)
+        # A loss of the user's own may suit either.
+        if isinstance(loss, AlignedLoss) and not dense:
+            raise UserError("loss=aligned needs model=dense. experiment=frozen takes other models.")
+        if isinstance(loss, PaperLoss | IouLoss) and dense:
+            raise UserError("model=dense needs loss=aligned. experiment=frozen takes other losses.")
         if bounded and isinstance(model, str):
             settings.setdefault("bounded", True)
         given = {"classes": classes, "image_size": image_size}
@@ -73,13 +87,17 @@ class YoloModule(BaseModule):
         self.loss, self.scoring = loss, scoring
         self.nms_iou = scoring.overlap(self.network.provenance.nms_iou)
         grid_size = self.network.architecture.grid_size
-        self.encode = partial(encode, grid_size=grid_size, reach=self.settings.reach)
+        self.encode = partial(grid.encode, grid_size=grid_size, reach=self.settings.reach)
+        if dense:
+            if self.settings.reach:
+                raise UserError(f"model.reach: {NOT_DENSE}")
+            self.encode = dense_grid.encode
         self.scorer, self.val_terms = Scorer(self.classes, scoring), Means()
         self.monitor_title = f"mAP ({scoring.protocol})"
         self.save_hyperparameters({"loss": loss_settings, "metric": metric})
 
-    def forward(self, images: Tensor) -> Prediction:
-        """From stretched RGB images, uint8 (N, side, side, 3)."""
+    def forward(self, images: Tensor) -> AnyPrediction:
+        """From resized RGB images, uint8 (N, height, width, 3)."""
         return self.network(images)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
@@ -88,11 +106,7 @@ class YoloModule(BaseModule):
         return terms["loss"] * batch.plan.weight
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
-        found = []
-        if len(batch):  # with fewer images than processes, some have none
-            prediction = self.predict_grid(batch)
-            self.val_terms.add(self.loss_terms(prediction, batch), len(batch))
-            found = self.detections(prediction, batch)
+        found = self._detect(batch, self.val_terms)
         self._add_to_score(found, batch, self.trainer.val_dataloaders)
         return {"detections": found}
 
@@ -112,15 +126,15 @@ class YoloModule(BaseModule):
 
     def predict_step(self, batch: Batch, batch_idx: int) -> list[Detections]:
         """Each image's detections, down to `metric.min_score`."""
-        return _OnHost(self.detections(self.predict_grid(batch), batch) if len(batch) else [])
+        return _OnHost(self._detect(batch))
 
-    def predict_grid(self, batch: Batch) -> Prediction:
+    def predict_grid(self, batch: Batch) -> AnyPrediction:
         with nullcontext() if self.training else true_fp32():
             if batch.features is not None:
                 return self.network.predict(batch.features.to(self.network.scale.dtype))
             return self(batch.images)
 
-    def loss_terms(self, prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
+    def loss_terms(self, prediction: AnyPrediction, batch: Batch) -> dict[str, Tensor]:
         """The loss's named terms, and their sum as `loss`."""
         with torch.autocast(self.device.type, enabled=False):
             terms = self.loss(prediction, batch.targets)
@@ -128,10 +142,21 @@ class YoloModule(BaseModule):
                 return {"loss": terms}
             return {"loss": torch.stack(list(terms.values())).sum(), **terms}
 
-    def detections(self, prediction: Prediction, batch: Batch) -> list[Detections]:
-        boxes, scores = (tensor.cpu().numpy() for tensor in decode(prediction))
-        keep = self.classes, self.scoring.min_score, self.nms_iou
-        return [select(boxes[n], scores[n], size, *keep) for n, size in enumerate(batch.sizes)]
+    def detections(self, prediction: AnyPrediction, batch: Batch) -> list[Detections]:
+        outputs = zip(*_on_host(prediction), strict=True)
+        originals: Any = batch.originals or [None] * len(batch)
+        return [
+            self.search.detections(*each, self.scoring.min_score, self.nms_iou)
+            for each in zip(outputs, batch.sizes, originals, strict=True)
+        ]
+
+    @property
+    def search(self) -> Search:
+        def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            with true_fp32():
+                return _on_host(self(torch.from_numpy(images).to(self.device)))
+
+        return Search(self.network.architecture, self.network.provenance, run)
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -178,6 +203,16 @@ class YoloModule(BaseModule):
         module.load_state_dict(weights, strict and "loss" not in changes)
         return module.to(map_location or "cpu")
 
+    def _detect(self, batch: Batch, terms: Means | None = None) -> list[Detections]:
+        """With fewer images than processes, a batch can be empty."""
+        found: dict[int, Detections] = {}
+        for rows, part in batch.without_padding():
+            prediction = self.predict_grid(part)
+            if terms is not None:
+                terms.add(self.loss_terms(prediction, part), len(part))
+            found.update(zip(rows, self.detections(prediction, part), strict=True))
+        return [found[row] for row in range(len(batch))]
+
     def _add_to_score(self, found: list[Detections], batch: Batch, loader: Any) -> None:
         loader = loader[0] if isinstance(loader, list | tuple) and len(loader) == 1 else loader
         places = places_in_loader(loader, batch.plan, self.scorer.images)
@@ -189,6 +224,11 @@ class _OnHost(list[Detections]):
 
     def to(self, *_: Any, **__: Any) -> "_OnHost":
         return self
+
+
+def _on_host(prediction: AnyPrediction) -> tuple[np.ndarray, np.ndarray]:
+    boxes, scores = decode(prediction)
+    return boxes.cpu().numpy(), scores.cpu().numpy()
 
 
 def _figures(score: dict[str, Any]) -> dict[str, float]:

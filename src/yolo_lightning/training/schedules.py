@@ -41,3 +41,13 @@ class Cosine(Schedule):
     def decay(self, progress: float) -> float:
         angle = math.pi * (progress - self.warmup) / max(1 - self.warmup, 1e-9)
         return self.final + (1 - self.final) * (1 + math.cos(angle)) / 2
+
+
+class Linear(Schedule):
+    """The full rate until `hold` of the run is done, and then a straight line to `final`."""
+
+    hold: Annotated[float, Field(ge=0, lt=1)]
+    final: Fraction
+
+    def decay(self, progress: float) -> float:
+        return self.final + (1 - self.final) * min(1, (1 - progress) / (1 - self.hold))

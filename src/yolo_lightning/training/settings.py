@@ -37,6 +37,7 @@ class ModelSettings(BaseModel):
 
     pretrained: bool = False
     freeze: Annotated[float, Field(ge=0, le=1)] = 0  # a share of the trunk; true is all of it
+    freeze_depthwise: bool = False  # its depthwise convolutions too
     trunk_rate: NonNegativeFloat = 1  # its share of the learning rate
     reach: Annotated[float, Field(ge=0, le=4)] = 0  # see `grid.encode`
 

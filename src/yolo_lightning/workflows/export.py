@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.errors import UserError, naming_settings
-from yolo_lightning.images import stretch
+from yolo_lightning.framing import input_size, resize
 from yolo_lightning.inference import exporters
 from yolo_lightning.inference.detector import Detector
 from yolo_lightning.inference.extras import require
@@ -80,7 +80,8 @@ class Export(BaseModel):
 
         count = self.calibration_images if self.precision == "int8" else COMPARED_IMAGES
         samples = _some(next(iter(data.splits.values())), count)  # train, if there is one
-        images = [stretch(sample.read(), architecture.image_size)[None] for sample in samples]
+        shape = input_size(samples[0].size, architecture.image_size, architecture.dense)
+        images = [resize(sample.read(), shape)[None] for sample in samples]
         compared = np.concatenate(images[:COMPARED_IMAGES])
         check = self._int8_check(data, compared) if self.precision == "int8" else None
 

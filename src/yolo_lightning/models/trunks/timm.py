@@ -10,15 +10,22 @@ from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.trunks import Trunk
 
 
-class LastFeatures(nn.Module):
-    """The last stage's output. A stage before it is folded to its size and stacked on it."""
+class Stages(nn.Module):
+    """Every stage's output, for a dense head."""
 
     def __init__(self, channels_last: bool) -> None:
         super().__init__()
         self.channels_last = channels_last
 
-    def forward(self, features: list[Tensor]) -> Tensor:
-        *earlier, last = [x.permute(0, 3, 1, 2) if self.channels_last else x for x in features]
+    def forward(self, features: list[Tensor]) -> list[Tensor]:
+        return [x.permute(0, 3, 1, 2) if self.channels_last else x for x in features]
+
+
+class LastFeatures(Stages):
+    """The last stage's output. A stage before it is folded to its size and stacked on it."""
+
+    def forward(self, features: list[Tensor]) -> Tensor:  # type: ignore[override]
+        *earlier, last = super().forward(features)
         if not earlier:
             return last
         fine, size = earlier[0], (2 * last.shape[2], 2 * last.shape[3])
@@ -40,7 +47,9 @@ def build(
     passthrough: bool = False,
     drop_stages: NonNegativeInt = 0,
 ) -> Trunk:
-    last = -1 - drop_stages
+    last, dense = -1 - drop_stages, architecture.dense
+    if dense and (passthrough or drop_stages > 1):
+        raise UserError("model.trunk: model=dense has no passthrough, and drops 0 or 1 stages.")
     # Only timm's own names: the name may come from a checkpoint, and must not point anywhere else.
     if not timm.is_model(model):
         raise UserError(f"model.trunk.model: timm has no model named {model!r}.")
@@ -51,7 +60,7 @@ def build(
             model,
             pretrained=pretrained,
             features_only=True,
-            out_indices=(last - 1, last) if passthrough else (last,),
+            out_indices=tuple(range(-4 if dense else last - passthrough, last + 1)),
             img_size=architecture.image_size if fixed_size else None,
         )
     except Exception as error:  # timm, the hub's client and its HTTP library each have their own
@@ -59,7 +68,10 @@ def build(
             f"model.trunk.model: cannot get {model!r} from timm: {error}\n"
             "Pretrained weights come from huggingface.co; model.pretrained=false does without."
         ) from error
-    trunk = Trunk(features, LastFeatures(getattr(features, "output_fmt", None) == "NHWC"))
+    if dense and fixed_size:
+        raise UserError(f"model.trunk.model: {model} takes one size, and model=dense needs any.")
+    channels_last = getattr(features, "output_fmt", None) == "NHWC"
+    trunk = Trunk(features, (Stages if dense else LastFeatures)(channels_last))
     if source is not None:
         trunk.mean, trunk.std = source.mean, source.std
     return trunk

@@ -29,15 +29,14 @@ class LayerTable(Callback):
                     (name, type(layer).__name__, shape, f"{count:,}" if count else "", frozen)
                 )
 
-        network, side = module.network, module.image_size
+        network = module.network
         hooks = [
             layer.register_forward_hook(partial(note, name))
             for name, layer in network.named_modules()
             if not any(layer.children())
         ]
-        image = torch.zeros(1, side, side, 3, dtype=torch.uint8, device=module.device)
         network.eval()
-        network.head(network.features(image))
+        network.head(network.features(network.blank()))
         network.train()
         for hook in hooks:
             hook.remove()

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from yolo_lightning.boxes import Size
 from yolo_lightning.errors import UserError
-from yolo_lightning.images import stretch
+from yolo_lightning.framing import resize, size_of
 from yolo_lightning.system.names import is_utf8
 from yolo_lightning.training.loggers.guard import Guard, attach
 from yolo_lightning.training.module import YoloModule
@@ -150,7 +150,9 @@ def _picture(trainer: Trainer, batch: Any, row: int) -> np.ndarray:
         image = trainer.datamodule.batches("val").labelled(batch.plan.indices[row], ())[0]  # type: ignore[attr-defined]
     else:
         image = batch.images[row].cpu().numpy()
-    return stretch(image, min(len(image), IMAGE_SIDE))
+    width, height = batch.extents[row] if batch.extents else size_of(image)
+    scale = min(1, IMAGE_SIDE / max(width, height))
+    return resize(image[:height, :width], (round(width * scale), round(height * scale)))
 
 
 def _layer(things: Any, size: Size, classes: tuple[str, ...]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from yolo_lightning.data.samples import Sample
-from yolo_lightning.data.statistics import lost_to_collisions
+from yolo_lightning.data.statistics import lost_to_collisions, object_sides
 from yolo_lightning.training.feature_cache import VIEW_DTYPE
 
 GRIDS = 14, 20, 28
@@ -17,7 +17,7 @@ MAX_CACHE_BYTES = 8e9
 
 def choose_grid(samples: Sequence[Sample]) -> int:
     """The coarsest grid that loses few objects, and where every class typically spans 1.5 cells."""
-    sides, labels = _sides(samples)
+    sides, labels = object_sides(samples)
     small = min(np.median(sides[labels == label]) for label in np.unique(labels))
     fits = (s for s in GRIDS if small * s >= 1.5 and lost_to_collisions(samples, s) <= MAX_LOST)
     return next(fits, GRIDS[-1])
@@ -25,7 +25,7 @@ def choose_grid(samples: Sequence[Sample]) -> int:
 
 def choose_dropped_stages(samples: Sequence[Sample]) -> int:
     """The last stage tells large objects apart, but is too coarse to place small ones."""
-    return int(np.median(_sides(samples)[0]) < 0.25)
+    return int(np.median(object_sides(samples)[0]) < 0.25)
 
 
 def choose_image_size(grid_size: int) -> int:
@@ -44,9 +44,3 @@ def choose_epochs(samples: Sequence[Sample], batch_size: int) -> int:
     images = 1600 * sum(len(sample.objects) for sample in samples) ** (1 / 3)
     per_epoch = len(samples) - len(samples) % min(batch_size, len(samples))
     return max(12, round(images / per_epoch))
-
-
-def _sides(samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
-    """Each object's mean side in fractions of its image, and its label."""
-    boxes, labels = map(np.concatenate, zip(*(each.to_learn() for each in samples), strict=True))
-    return np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)), labels

@@ -50,12 +50,13 @@ def final_score(
         optimised = Optimised(best, trainer.strategy.root_device)
         module.network = optimised  # type: ignore[assignment]
         if has_val and module.scoring.nms_iou == "auto":
-            search, module.nms_iou = NmsSearch(module), None
-            trainer.callbacks.append(search)  # type: ignore[attr-defined]
-            score("val")
-            module.nms_iou = trainer.callbacks.pop().best  # type: ignore[attr-defined]
-        module.scorer.with_coco = True
-        val = score("val") if has_val else {}
+            module.nms_iou = None
+            trainer.callbacks.append(NmsSearch())  # type: ignore[attr-defined]
+            val = score("val")
+            trainer.callbacks.pop()  # type: ignore[attr-defined]
+        else:
+            module.scorer.with_coco = True
+            val = score("val") if has_val else {}
         stored = thresholds(module.best_f1 if val else None, module.nms_iou)
         best.provenance = best.provenance.model_copy(update=stored)
         if trainer.is_global_zero:

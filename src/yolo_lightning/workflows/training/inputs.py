@@ -10,6 +10,7 @@ import torch
 from lightning import Trainer
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter
 
+from yolo_lightning.data import crops
 from yolo_lightning.data.identity import without_scored_copies
 from yolo_lightning.data.samples import DataSet
 from yolo_lightning.data.source import DataSource
@@ -27,7 +28,7 @@ from yolo_lightning.training.datamodule import YoloDataModule
 from yolo_lightning.training.module import YoloModule
 from yolo_lightning.training.settings import ModelSettings, component
 from yolo_lightning.workflows import format1
-from yolo_lightning.workflows.training import autosize
+from yolo_lightning.workflows.training import autosize, budget
 from yolo_lightning.workflows.training.remarks import require_memory
 from yolo_lightning.workflows.training.saved_run import SavedRun
 
@@ -42,11 +43,15 @@ class _TopLevel(BaseModel):
 class Inputs:
     """Whatever can be refused without reading the data is refused when this is made."""
 
-    def __init__(self, config: Config, folder: RunFolder, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, config: Config, folder: RunFolder, trainer: Trainer, say: Callable[[str], None]
+    ) -> None:
         self.config, self.folder, self.say = config, folder, say
         self.detects = config["invocation"]["command"] == "train"
         with naming_settings():
             self.top = _TopLevel(**config)
+        self.dense = bool(config["model"].get("dense"))
+        self.choose("data.batch_size", lambda: budget.choose_batch_size(trainer), say=False)
         self.source = build(config, "data")
         if not isinstance(self.source, DataSource):
             raise UserError(f"data: {type(self.source).__name__} is not a DataSource.")
@@ -101,7 +106,10 @@ class Inputs:
         arguments["gradient_clip_val"] = config["trainer"].get("gradient_clip_val")
         torch.manual_seed(self.top.seed)
         if network:
-            arguments |= {k: model[k] for k in ModelSettings.model_fields if k != "pretrained"}
+            arguments |= {
+                k: model[k]
+                for k in model.keys() & ModelSettings.model_fields.keys() - {"pretrained"}
+            }
             arguments["model"] = network
         else:
             arguments |= {"init_from": self.top.init_from, "trust_code": self.top.trust_code}
@@ -121,9 +129,22 @@ class Inputs:
         require_memory(module, trainer, batch_size)
         self.choose("trainer.accelerator", lambda: trainer.strategy.root_device.type, say=False)
         self.choose("trainer.devices", lambda: trainer.num_devices, say=False)
-        self.choose("trainer.max_epochs", lambda: autosize.choose_epochs(samples, batch_size))
+        side = crop = module.image_size
+        if isinstance(component("augment", self.config["augment"])[0], crops.Crops):
+            self.choose("augment.size", lambda: crops.choose_size(samples, side))
+            crop = self.config["augment"].get("size", side)
+        sizes = data.splits, side, crop
+        if not self.dense:
+            self.choose("trainer.max_epochs", lambda: autosize.choose_epochs(samples, batch_size))
+        elif settings.get("max_time") or (settings.get("max_steps") or 0) > 0:
+            self.choose("trainer.max_epochs", lambda: -1, say=False)
+        self.choose("trainer.max_epochs", lambda: budget.choose_epochs(*sizes, trainer))
+        self.choose(
+            "trainer.check_val_every_n_epoch", lambda: budget.choose_validation_interval(*sizes)
+        )
         if not settings.get("fast_dev_run"):
             trainer.fit_loop.max_epochs = settings["max_epochs"]
+            trainer.check_val_every_n_epoch = settings["check_val_every_n_epoch"] or 1  # type: ignore[attr-defined]
 
     def network(self, path: Path) -> Yolo:
         """From one of the run's own checkpoints, which may import what the config names."""
@@ -132,8 +153,10 @@ class Inputs:
 
     def loaders(self, data: DataSet, module: BaseModule, folder: RunFolder) -> YoloDataModule:
         images, shape = len(data.splits["train"]), module.network.feature_shape
-        frozen = module.settings.freeze == 1
-        self.choose("model.cached_views", lambda: autosize.choose_views(images, shape) * frozen)
+        frozen = module.settings.freeze == 1 and not module.dense
+        self.choose(
+            "model.cached_views", lambda: autosize.choose_views(images, shape) if frozen else 0
+        )
         with naming_settings("model.cached_views"):
             views = TypeAdapter(NonNegativeInt).validate_python(
                 self.config["model"]["cached_views"]
@@ -184,13 +207,15 @@ class Inputs:
             self._keep_sizes(start)
         self.choose("model.grid_size", lambda: autosize.choose_grid(samples))
         self.choose("model.trunk.drop_stages", lambda: autosize.choose_dropped_stages(samples))
-        if isinstance(model.get("grid_size"), int):
+        if self.dense:
+            self.choose("data.image_size", lambda: budget.choose_image_size(samples))
+        elif isinstance(model.get("grid_size"), int):
             self.choose("data.image_size", lambda: autosize.choose_image_size(model["grid_size"]))
 
     def _keep_sizes(self, of: Architecture) -> None:
         self.choose("model.grid_size", lambda: of.grid_size)
         self.choose("model.trunk.drop_stages", lambda: of.trunk.get("drop_stages", 0))
-        if self.config["model"].get("grid_size") == of.grid_size:
+        if of.dense or self.config["model"].get("grid_size") == of.grid_size:
             self.choose("data.image_size", lambda: of.image_size)
 
     def _drop_options_of_replaced_parts(self) -> None:

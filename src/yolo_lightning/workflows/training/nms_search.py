@@ -4,35 +4,44 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from yolo_lightning.grid import suppress
+from yolo_lightning.boxes import Detections, Objects
 from yolo_lightning.models.provenance import NMS_IOU
 from yolo_lightning.training.module import YoloModule
-from yolo_lightning.training.scorer import Scorer
 
 OVERLAPS = NMS_IOU, 0.4, 0.6, 0.3, 0.7, 0.2
 MIN_GAIN = 0.005  # over the paper's overlap; less is chance
 
 
 class NmsSearch(Callback):
-    """Scores a test that runs without NMS with each overlap, and keeps the best.
+    """Scores a test that runs without NMS with each overlap, and gives the module the best.
 
     F1 counts as much as mAP, which hardly sees the stacked boxes that spoil a count.
     """
 
-    def __init__(self, module: YoloModule) -> None:
-        self.scorers = {iou: Scorer(module.classes, module.scoring) for iou in OVERLAPS}
-        self.best = NMS_IOU
+    def __init__(self) -> None:
+        self.found: list[Detections] = []
+        self.objects: list[Objects] = []
+        self.places: list[int] = []
 
     def on_test_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, *_: Any
     ) -> None:
-        for iou, scorer in self.scorers.items():
-            found = [suppress(each, iou) for each in outputs["detections"]]
-            scorer.to(module.device).add(found, batch.objects, batch.plan.indices)
+        self.found += outputs["detections"]
+        self.objects += batch.objects
+        self.places += batch.plan.indices
 
-    def on_test_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+    def on_test_end(self, trainer: Trainer, module: LightningModule) -> None:
+        assert isinstance(module, YoloModule)
         merits = {}
-        for iou, scorer in self.scorers.items():
-            score, point = scorer.finish("val")
-            merits[iou] = (score["map"] + point.f1) / 2 + MIN_GAIN * (iou == NMS_IOU)
-        self.best = max(merits, key=merits.__getitem__)
+        for iou in OVERLAPS:
+            self._score(module, iou)
+            merits[iou] = (module.score["map"] + module.best_f1.f1) / 2 + MIN_GAIN * (
+                iou == NMS_IOU
+            )
+        module.nms_iou, module.scorer.with_coco = max(merits, key=merits.__getitem__), True
+        self._score(module, module.nms_iou)
+
+    def _score(self, module: YoloModule, iou: float) -> None:
+        found = [module.search.suppress(each, iou, module.scoring.min_score) for each in self.found]
+        module.scorer.add(found, self.objects, self.places)
+        module.score, module.best_f1 = module.scorer.finish("val")

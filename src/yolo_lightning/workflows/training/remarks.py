@@ -4,9 +4,12 @@ import numpy as np
 import psutil
 from lightning import Trainer
 
-from yolo_lightning.data.samples import DataSet
-from yolo_lightning.data.statistics import describe, lost_to_collisions
+from yolo_lightning.data.samples import DataSet, Sample
+from yolo_lightning.data.statistics import describe, lost_to_collisions, typical_sizes
+from yolo_lightning.dense_grid import CELL
 from yolo_lightning.errors import UserError
+from yolo_lightning.framing import TILE
+from yolo_lightning.inference.search import LARGE_OBJECT, LARGER
 from yolo_lightning.reporting.curves import series
 from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training.base import BaseModule
@@ -30,10 +33,13 @@ def introduction(
     ]
     if isinstance(module, YoloModule):
         samples, grid = data.splits["train"], module.network.architecture.grid_size
-        lost = lost_to_collisions(samples, grid)
-        lines.append(
-            f"Grid: {grid}×{grid} ({lost:.1%} of training objects are lost to a shared cell)"
-        )
+        if module.dense:
+            lines.append(_framing(samples, module.image_size))
+        else:
+            lost = lost_to_collisions(samples, grid)
+            lines.append(
+                f"Grid: {grid}×{grid} ({lost:.1%} of training objects are lost to a shared cell)"
+            )
         if from_scratch and len(samples) < FEW_IMAGES and samples[0].path:
             lines.append(
                 f"Note: {len(samples):,} images are few to train on from random weights. "
@@ -41,6 +47,17 @@ def introduction(
             )
     device = trainer.strategy.root_device.type
     return [*lines, f"Device: {trainer.world_size} × {device}, {trainer.precision}"]
+
+
+def _framing(samples: list[Sample], side: int) -> str:
+    sizes = typical_sizes(samples)
+    text = f"Grid: cells of {CELL} px. Images keep their proportions, and are detected "
+    if side > TILE:
+        return text + "in tiles"
+    if (sizes["typical_object"] or 1) >= LARGE_OBJECT:
+        return text + "whole"
+    pixels = (LARGER * (sizes["largest_image"] or 0)) ** 2
+    return text + f"whole; above {pixels / 1e6:.2g} megapixels, in tiles if that finds more"
 
 
 def require_memory(module: BaseModule, trainer: Trainer, batch_size: int) -> None:
@@ -79,6 +96,7 @@ def diagnose(data: DataSet, module: BaseModule, steps: int, folder: RunFolder) -
     side = np.median(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))) * module.image_size
     if side < 8:
         causes.append(f"The typical object is {side:.0f} px in the input. Raise data.image_size.")
-    if (lost := lost_to_collisions(samples, module.network.architecture.grid_size)) > 0.3:
+    lost = lost_to_collisions(samples, module.network.architecture.grid_size)
+    if lost > 0.3 and not module.dense:
         causes.append(f"{lost:.0%} of objects are lost to a shared cell. Raise model.grid_size.")
     return [*causes, "check_data draws the labels, and debug=overfit tries to learn one batch."]

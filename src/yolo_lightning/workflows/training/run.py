@@ -41,7 +41,7 @@ def train(config: Config, folder: RunFolder, label: str = "", progress_bar: bool
             print(label + line, flush=True)
 
     trainer = make_trainer(config, folder, label, progress_bar)
-    inputs, loggers = Inputs(config, folder, say), make_loggers(config, folder)
+    inputs, loggers = Inputs(config, folder, trainer, say), make_loggers(config, folder)
     finished = _is_finished(config, folder)
     if finished and not folder.last.exists():
         return  # there is no record to check the data against

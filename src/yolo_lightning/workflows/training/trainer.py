@@ -161,8 +161,9 @@ def _checked(given: Config) -> Config:
     for key, (only, reason) in _FIXED.items():
         if given.pop(key, only) != only:
             raise UserError(f"trainer.{key} cannot be set: {reason}.")
-    if given.get("max_epochs") == "auto":
-        given["max_epochs"] = 1  # until the data is known
+    for key in ("max_epochs", "check_val_every_n_epoch"):
+        if given.get(key) == "auto":
+            given[key] = 1  # until the data is known
     with naming_settings("trainer"):
         _Limits.model_validate(given)
     lengths = given.get("max_epochs", -1), given.get("max_steps", -1)

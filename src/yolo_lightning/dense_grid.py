@@ -1,0 +1,96 @@
+"""Not in the paper: a fine grid of any shape, whose cells each predict one box by its edges.
+
+N images, H×W cells of `CELL` pixels, C classes, M objects.
+
+    output  (N, H, W, 4·BINS + C)   logits: of the distances to the box's edges, and of the classes
+    target  (N, M, 6)               1 for an object or 0 for padding, its box in pixels, class index
+
+A distance is the mean of a distribution over `BINS` lengths (Li et al., "Generalized Focal Loss",
+2020). There is no confidence: a class's score learns how well the box fits.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.ops import box_iou
+
+from yolo_lightning.boxes import Detections
+
+CELL = 8
+BINS = 16
+VOTER_IOU = 0.6
+VOTER_SHARE = 0.3  # of the score of the box that it votes on
+MIN_VOTER_SCORE = 0.001
+
+
+class DensePrediction(NamedTuple):
+    edges: Tensor  # (N, H, W, 4, BINS): left, top, right, bottom
+    classes: Tensor  # (N, H, W, C)
+
+
+def split_prediction(output: Tensor) -> DensePrediction:
+    """Name the parts of a network's output, in fp32."""
+    output = output.float()
+    return DensePrediction(
+        output[..., : 4 * BINS].unflatten(-1, (4, BINS)), output[..., 4 * BINS :]
+    )
+
+
+def bin_lengths(device: torch.device) -> Tensor:
+    """From -4 to 500 pixels, each step 1.3 times the last: large boxes tolerate larger errors."""
+    return 12 * 43 ** (torch.arange(BINS, device=device) / (BINS - 1)) - 16
+
+
+def cell_centres(prediction: DensePrediction) -> Tensor:
+    """(H·W, 2) in pixels."""
+    rows, columns = (
+        torch.arange(count, device=prediction.edges.device) for count in prediction.edges.shape[1:3]
+    )
+    cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)
+    return (cells.flatten(0, 1) + 0.5) * CELL
+
+
+def to_boxes(edges: Tensor, centres: Tensor) -> Tensor:
+    """Boxes (..., 4) in pixels, from logits (..., 4, BINS) and their cells' centres (..., 2)."""
+    distances = (edges.softmax(-1) * bin_lengths(edges.device)).sum(-1)
+    return torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1)
+
+
+def encode(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """One image's target (M, 6). Which cells learn an object is for the loss to decide."""
+    rows = np.column_stack([np.ones(len(boxes)), boxes, labels]).astype(np.float32)
+    return rows if len(rows) else np.zeros((1, 6), np.float32)
+
+
+def decode(prediction: DensePrediction) -> tuple[Tensor, Tensor]:
+    """Boxes (N, H·W, 4) in fractions of the image, and their score for each class (N, H·W, C)."""
+    centres = cell_centres(prediction)
+    size = centres[-1] + CELL / 2
+    boxes = to_boxes(prediction.edges.flatten(1, 2), centres) / torch.cat([size, size])
+    return boxes.clamp(0, 1), prediction.classes.flatten(1, 2).sigmoid()
+
+
+def vote(kept: Detections, candidates: Detections) -> Detections:
+    """Move each box that NMS kept to the weighted mean of those that nearly agree with it.
+
+    Gidaris and Komodakis, "Object detection via a multi-region and semantic segmentation-aware CNN
+    model", 2015. Weak boxes have no vote, so that a box does not depend on the score threshold.
+    """
+    boxes = torch.from_numpy(kept.boxes).clone()
+    voters = candidates[candidates.scores > MIN_VOTER_SCORE]
+    for label in np.intersect1d(kept.labels, voters.labels):
+        own, rows = voters[voters.labels == label], np.flatnonzero(kept.labels == label)
+        theirs, scores = torch.from_numpy(own.boxes), torch.from_numpy(own.scores)
+        # From left to right, a few at a time: most boxes of a large image are far apart.
+        rows = rows[np.argsort(kept.boxes[rows, 0])]
+        for some in np.array_split(rows, -(-len(rows) // 256)):
+            ours, least = boxes[some], VOTER_SHARE * torch.from_numpy(kept.scores[some, None])
+            near = (theirs[:, 2] > ours[:, 0].min()) & (theirs[:, 0] < ours[:, 2].max())
+            overlap = box_iou(ours, theirs[near])
+            weights = overlap * scores[near] ** 2 * (overlap > VOTER_IOU) * (scores[near] > least)
+            total = weights.sum(1, keepdim=True)
+            boxes[some] = torch.where(total > 0, weights @ theirs[near] / total, ours)
+    return replace(kept, boxes=boxes.numpy())
