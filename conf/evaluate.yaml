@@ -13,6 +13,7 @@ compare_errors: null
 rescore: null
 rescore_weight: 1.0
 worst_images: 12
+suspect_labels: 12  # pictures; suspect_labels.csv lists them all
 device: null
 precision: null
 image_size: null  # the model's own

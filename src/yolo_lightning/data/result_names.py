@@ -1,7 +1,9 @@
 """What result files call images and classes, and which ones their names mean."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from filecmp import cmp
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,7 +58,7 @@ def class_file_names(classes: Sequence[str]) -> list[str]:
 
 
 def find_images(
-    references: Collection[Reference], samples: Sequence[Sample], data: DataSet, file: Path
+    references: Sequence[Reference], samples: Sequence[Sample], data: DataSet, file: Path
 ) -> list[int]:
     """For each reference, the index of its sample, or -1."""
     images = _Images(samples, data)
@@ -72,7 +74,59 @@ def find_images(
                 "at a time with split=, or give the images those names."
             )
         places.append(found[0] if found else -1)
+
+    # train/1.jpg and val/1.jpg both fit the 1 of val, and only one of them is that image.
+    claims = defaultdict(list)
+    for number, (reference, place) in enumerate(zip(references, places, strict=True)):
+        if place >= 0 and len(parts := parts_of(reference.name or "")) > 1:
+            claims[place].append((images.likeness(place, parts, reference.id), parts[:-1], number))
+    for place, rivals in claims.items():
+        best, folders, winner = max(rivals)
+        for likeness, others, number in rivals:
+            if likeness < best:
+                places[number] = -1
+            elif others != folders:
+                raise UserError(
+                    f"{file}: {references[number]} and {references[winner]} could both be the "
+                    f"image {images.written[place]!r}. Keep only one of them in the file."
+                )
     return places
+
+
+def find_sources(
+    references: Sequence[Reference], samples: Sequence[Sample], data: DataSet, file: Path
+) -> list[int]:
+    """The same for the paths that `predict` read: by place if any is the data's, else by name."""
+    homes = {_place(sample.path): index for index, sample in enumerate(samples) if sample.path}
+    paths = [Path(each.name or "") for each in references]
+    places = [homes.get(_place(path), -1) for path in paths]
+    if max(places, default=0) >= 0:
+        return places
+    places = find_images(references, samples, data, file)
+    return [
+        -1 if place < 0 or _of_other_splits(path, samples[place].path) else place
+        for path, place in zip(paths, places, strict=True)
+    ]
+
+
+def _place(path: Path) -> tuple[str, str]:
+    return os.path.realpath(path.parent), path.name
+
+
+def _of_other_splits(theirs: Path, ours: Path | None) -> bool:
+    """Whether their folders are named for different splits, and they are not known to be copies."""
+    splits = {_named_split(parts_of(str(each or ""))[:-1]) for each in (theirs, ours)}
+    if ours is None or None in splits or len(splits) == 1:
+        return False
+    try:
+        return not cmp(theirs, ours, shallow=False)
+    except OSError:
+        return True
+
+
+def _named_split(folders: Sequence[str]) -> str | None:
+    """By the nearest folder that is named for one."""
+    return next(filter(None, (split_of_name(folder, False) for folder in reversed(folders))), None)
 
 
 class _Images:
@@ -104,21 +158,22 @@ class _Images:
         if several_splits and parts[0] in SPLITS:  # train/1 is not the 1 of val
             found = [index for index in found if self._is_in(index, parts[0])]
         if len(found) > 1:
-            likeness = {index: self._likeness(index, parts[:-1], key) for index in found}
+            likeness = {index: self.likeness(index, parts, key) for index in found}
             best = max(likeness.values())
             found = [index for index in found if likeness[index] == best]
         return found
 
     def _is_in(self, index: int, split: str) -> bool:
-        """By the data's splits, or by its nearest folder that is named for one."""
-        named = (split_of_name(folder, False) for folder in reversed(self._folders(index)))
-        return split in (self.splits[index], next(filter(None, named), None))
+        return split in (self.splits[index], _named_split(self._folders(index)))
 
-    def _likeness(self, index: int, folders: list[str], key: int | str | None) -> tuple[int, ...]:
+    def likeness(self, index: int, parts: list[str], key: int | str | None) -> tuple[int, ...]:
+        """How well a path and an id fit a sample."""
+        sample, folders = self.samples[index], parts[:-1]
         pairs = zip(reversed(self._folders(index)), reversed(folders), strict=False)
         shared = [*(ours == theirs for ours, theirs in pairs), False].index(False)
         in_split = any(split_of_name(folder) == self.splits[index] for folder in folders)
-        return shared, in_split, key is not None and key == self.samples[index].id
+        same_file = sample.path is not None and clean_name(sample.path.name) == parts[-1]
+        return shared, in_split, key is not None and key == sample.id, same_file
 
     def _folders(self, index: int) -> tuple[str, ...]:
         path = self.samples[index].path

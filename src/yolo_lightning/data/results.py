@@ -1,4 +1,4 @@
-"""Reading any detector's result files: VOC's `comp4` text and COCO's JSON.
+"""Reading any detector's result files: VOC's `comp4` text, COCO's JSON, and `predict`'s.
 
 Images and classes are matched by name, or by the ids of COCO annotations. Never by position.
 """
@@ -13,15 +13,25 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from yolo_lightning.boxes import Detections
+from yolo_lightning.boxes import Detections, Size
 from yolo_lightning.data.formats import coco
 from yolo_lightning.data.records import clean_name
-from yolo_lightning.data.result_names import Reference, class_file_names, find_images
+from yolo_lightning.data.result_names import Reference, class_file_names, find_images, find_sources
 from yolo_lightning.data.samples import DataSet, Sample
-from yolo_lightning.data.text import MAX_TABLE_BYTES, numbers, read_bytes, read_json, read_lines
+from yolo_lightning.data.text import (
+    MAX_TABLE_BYTES,
+    declared_size,
+    numbers,
+    read_bytes,
+    read_json,
+    read_lines,
+)
 from yolo_lightning.errors import UserError
 
 _COMP4 = re.compile(r"comp\d.*?_det_[^_]+_(.+)\.txt", re.IGNORECASE)
+_NO_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")  # what no file name decodes to
+_PREDICTED = "detections.json"  # in the run folder of `predict`
+WEAK = 0.05  # results that stop above this score lack the tail of the precision-recall curve
 
 
 class Results(NamedTuple):
@@ -36,6 +46,9 @@ class _Table:
         self.references: dict[Reference, int] = {}
         self.categories: dict[tuple[str, int | str | None], int] = {}  # by name, or else by id
         self.images, self.labels, self.values = array("q"), array("q"), array("d")
+        # Only `predict` gives these. It lists every image that it saw, even one without detections.
+        self.sizes: dict[Reference, Size | None] = {}
+        self.frames = 0
 
     def add(
         self, image: Reference, category: tuple[str, int | str | None], values: Iterable[float]
@@ -61,16 +74,17 @@ def read_results(path: Path, samples: Sequence[Sample], data: DataSet) -> Result
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     by_class = [file for file in files if _COMP4.fullmatch(file.name)]
     lists = [file for file in files if file.suffix.lower() == ".json"]
+    lists = [file for file in lists if file.name == _PREDICTED] or lists
     table = _Table()
     if by_class:
         names = _read_comp4(by_class, data.classes, table)
     elif len(lists) == 1:
-        names = _read_coco(lists[0], data.class_ids, table)
+        names = _read_json(lists[0], data.class_ids, table)
     else:
         raise UserError(f"{path}: expected comp4_det_<split>_<class>.txt files, or one .json file.")
 
-    places = find_images(names.images, samples, data, path)
-    notes = []
+    places = (find_sources if table.sizes else find_images)(names.images, samples, data, path)
+    notes = _check_predicted(path, table, places, samples)
     if strays := {str(each) for each, at in zip(names.images, places, strict=True) if at < 0}:
         example = f"such as {min(strays)}"
         if max(places) < 0:
@@ -79,7 +93,12 @@ def read_results(path: Path, samples: Sequence[Sample], data: DataSet) -> Result
                 f"{samples[0].name!r}. Check data.root and split."
             )
         notes.append(f"{len(strays):,} images of {path}, {example}, are not in the split: ignored")
-    if (silent := len(samples) - len({*places} - {-1})) > len(samples) / 2:
+    silent = len(samples) - len({*places} - {-1})
+    if table.sizes and silent:
+        notes.append(
+            f"{path} lacks {silent:,} of the {len(samples):,} images: their objects count as missed"
+        )
+    elif silent > len(samples) / 2:
         notes.append(f"{path} has no detections in {silent:,} of the {len(samples):,} images")
 
     classes = {name: label for label, name in enumerate(names.classes)}
@@ -89,6 +108,33 @@ def read_results(path: Path, samples: Sequence[Sample], data: DataSet) -> Result
     order = np.argsort(images, kind="stable")
     each = np.split(order, np.searchsorted(images[order], np.arange(len(samples))))[1:]
     return Results([everything[chosen] for chosen in each], notes)
+
+
+def _check_predicted(
+    path: Path, table: _Table, places: list[int], samples: Sequence[Sample]
+) -> list[str]:
+    """Errors and notes for what is particular to `predict`'s file."""
+    if table.frames and not table.sizes:
+        raise UserError(f"{path}: it has only frames of video, and labels are for images.")
+    notes = [f"{table.frames:,} frames of video in {path} are ignored"] * bool(table.frames)
+    taken: dict[int, Reference] = {}
+    for reference, size in table.sizes.items():
+        if (place := places[table.references[reference]]) < 0:
+            continue
+        sample = samples[place]
+        if (first := taken.setdefault(place, reference)) != reference:
+            raise UserError(f"{path}: {first} and {reference} could both be {sample.origin}.")
+        if size and sample.digest and size != sample.size:
+            raise UserError(
+                f"{path}: {reference} was {size[0]}×{size[1]} pixels, but {sample.origin} is "
+                f"{sample.size[0]}×{sample.size[1]}. Run predict on the labelled images."
+            )
+    if table.sizes and (lowest := min(table.values[::5], default=0)) > WEAK:
+        notes.append(
+            f"{path} has no score below {lowest:.2g}, and AP also counts weaker detections. "
+            "For the full score, run predict with min_score=0.001"
+        )
+    return notes
 
 
 def _read_comp4(files: list[Path], known: Sequence[str], table: _Table) -> _Names:
@@ -109,7 +155,7 @@ def _read_comp4(files: list[Path], known: Sequence[str], table: _Table) -> _Name
     return _Names([*table.references], [name for name, _ in table.categories], classes)
 
 
-def _read_coco(path: Path, class_ids: dict[str, int], table: _Table) -> _Names:
+def _read_json(path: Path, class_ids: dict[str, int], table: _Table) -> _Names:
     content = _parse(path, table)
     names: dict[Any, str] = {key: name for name, key in class_ids.items()}
     if content.get("categories"):
@@ -147,6 +193,9 @@ def _parse(path: Path, table: _Table) -> dict[str, Any]:
         return taken
 
     def hook(entry: dict[str, Any]) -> dict[str, Any]:
+        if "source" in entry and "detections" in entry:
+            _take_predicted(entry, table, path)
+            return taken
         return take(entry) if "image_id" in entry and "score" in entry else entry
 
     try:
@@ -160,3 +209,22 @@ def _parse(path: Path, table: _Table) -> dict[str, Any]:
             key = "score" if "image_id" in entry else "image_id"
             raise UserError(f'{path}, detection {number}: "{key}" is missing.')
     return content
+
+
+def _take_predicted(entry: dict[str, Any], table: _Table, path: Path) -> None:
+    if "frame" in entry:
+        table.frames += 1
+        return
+    image = Reference(source := entry["source"])
+    where = f"{path}, {source!r:.200}"
+    if not isinstance(source, str) or not source or _NO_PATH.search(source):
+        raise UserError(f'{where}: "source" should be the path of an image.')
+    if image in table.sizes:
+        raise UserError(f"{where}: the image is listed twice.")
+    table.sizes[image] = declared_size(entry.get("width"), entry.get("height"))
+    table.references.setdefault(image, len(table.references))
+    for found in coco.section(entry, "detections", path):
+        box, name = found.get("box"), found.get("class")
+        if not (isinstance(box, list) and len(box) == 4 and isinstance(name, str) and name.strip()):
+            raise UserError(f'{where}: a detection needs a "class", and a "box" of four corners.')
+        table.add(image, (clean_name(name), None), numbers([found.get("score"), *box], where))

@@ -19,7 +19,23 @@ def coco_ap(
     detections: Sequence[Detections], objects: Sequence[Objects], num_classes: int
 ) -> tuple[np.ndarray, dict[str, float | None]]:
     """Each class's AP (NaN without objects), and COCO's twelve summary figures."""
-    # A class at a time bounds the memory. Every figure is a mean over the classes that have it.
+    figures = coco_figures(detections, objects, num_classes)
+    return figures[:, 0], summary(figures)
+
+
+def summary(figures: np.ndarray) -> dict[str, float | None]:
+    """Each figure's mean over the classes (rows) that have it."""
+    return {
+        name: None if np.isnan(column).all() else float(np.nanmean(column))
+        for name, column in zip(_SUMMARY, figures.T, strict=True)
+    }
+
+
+def coco_figures(
+    detections: Sequence[Detections], objects: Sequence[Objects], num_classes: int
+) -> np.ndarray:
+    """(C, 12): each class's figures, beginning with AP. NaN where it has no such objects."""
+    # A class at a time bounds the memory.
     present: list[list[int]] = [[] for _ in range(num_classes)]
     for image, (guess, true) in enumerate(zip(detections, objects, strict=True)):
         for label in np.union1d(guess.labels, true.labels):
@@ -29,11 +45,7 @@ def coco_ap(
         truth = [objects[n][objects[n].labels == label] for n in images]
         if any(map(len, truth)):
             figures[label] = _figures([_best(detections[n], label) for n in images], truth)
-    summary = {
-        name: float(column[column >= 0].mean()) if (column >= 0).any() else None
-        for name, column in zip(_SUMMARY, figures.T, strict=True)
-    }
-    return np.where(figures[:, 0] < 0, np.nan, figures[:, 0]), summary
+    return np.where(figures < 0, np.nan, figures)
 
 
 def _best(found: Detections, label: int) -> Detections:

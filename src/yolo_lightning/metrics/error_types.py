@@ -1,6 +1,7 @@
 """The paper's error analysis (section 4.2), after Hoiem, Chodpathumwan and Dai."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,20 @@ from yolo_lightning.metrics.voc import HIT, IGNORED
 
 TYPES = ("correct", "localisation", "similar", "other", "background")
 NEAR = 0.1  # the IoU from which a detection is about an object at all
+FEW = 10  # detections, below which a class's shares are mostly chance
 VOC_SIMILAR = (
     ("bird", "cat", "cow", "dog", "horse", "sheep", "person"),
     ("aeroplane", "bicycle", "boat", "bus", "car", "motorbike", "train"),
     ("chair", "diningtable", "sofa"),
     ("aeroplane", "bird"),
 )
+
+
+class ErrorRow(NamedTuple):
+    name: str
+    shares: np.ndarray  # of TYPES
+    objects: int | None = None  # if the row is one class
+    few: bool = False
 
 
 def similarity(classes: Sequence[str], groups: Sequence[Sequence[str]]) -> np.ndarray:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from yolo_lightning.boxes import Detections, Objects
-from yolo_lightning.metrics.overlaps import close_pairs
+from yolo_lightning.metrics.error_types import NEAR
+from yolo_lightning.metrics.overlaps import best_overlaps, close_pairs
 from yolo_lightning.metrics.ranking import Ranking
 
-UNMATCHED = -1
+UNMATCHED, BACKGROUND = -1, -2
 
 
 class OperatingPoint(NamedTuple):
@@ -37,11 +38,17 @@ def best_f1(rankings: Sequence[Ranking]) -> OperatingPoint:
 
 def at_threshold(rankings: Sequence[Ranking], min_score: float) -> OperatingPoint:
     """F1, precision and recall over all objects, of the detections above `min_score`."""
-    above = [each.hits[each.scores > min_score] for each in rankings]
-    hits, kept = sum(int(each[-1]) for each in above if len(each)), sum(map(len, above))
-    positives = sum(each.positives for each in rankings)
-    f1 = 2 * hits / max(1, kept + positives)
-    return OperatingPoint(min_score, f1, hits / max(1, kept), hits / max(1, positives))
+    precision, recall, f1 = np.nan_to_num(at_thresholds(rankings, np.array([min_score])))[:, 0]
+    return OperatingPoint(min_score, float(f1), float(precision), float(recall))
+
+
+def at_thresholds(rankings: Sequence[Ranking], thresholds: np.ndarray) -> np.ndarray:
+    """(3, n): precision, recall and F1 above each threshold. NaN where nothing is counted."""
+    counts = [np.searchsorted(-each.scores, -thresholds) for each in rankings]
+    hits = sum(np.append(0, each.hits)[n] for each, n in zip(rankings, counts, strict=True))
+    kept, positives = sum(counts), sum(each.positives for each in rankings)
+    with np.errstate(invalid="ignore"):
+        return np.array([hits / kept, hits / positives, 2 * hits / (kept + positives)])
 
 
 def pair_up(found: Detections, true: Objects, min_iou: float) -> np.ndarray:
@@ -61,10 +68,18 @@ def pair_up(found: Detections, true: Objects, min_iou: float) -> np.ndarray:
     return taken
 
 
-def confusions(found: Detections, true: Objects, min_iou: float) -> np.ndarray:
-    """(n, 2) pairs of true and detected class; UNMATCHED is nothing. Without difficult objects."""
+def confusions(
+    found: Detections, true: Objects, min_iou: float, everything: Objects | None = None
+) -> np.ndarray:
+    """(n, 2) pairs of true and detected class, without difficult objects. UNMATCHED is nothing.
+
+    As among the error types, a detection is BACKGROUND only if it is near no object: none of
+    `everything`, if `true` is only a part of that.
+    """
     taken = pair_up(found, true, min_iou)
-    counted = ~np.append(true.difficult, False)[taken]
-    detected = np.column_stack([np.append(true.labels, UNMATCHED)[taken], found.labels])[counted]
+    labels, spare = np.append(true.labels, UNMATCHED)[taken], np.flatnonzero(taken == UNMATCHED)
+    near, _ = best_overlaps(found.boxes[spare], (everything or true).boxes, NEAR)
+    labels[spare[near < 0]] = BACKGROUND
+    detected = np.column_stack([labels, found.labels])[~np.append(true.difficult, False)[taken]]
     missed = true.labels[~true.difficult & ~np.isin(np.arange(len(true)), taken)]
     return np.vstack([detected, np.column_stack([missed, np.full(len(missed), UNMATCHED)])])

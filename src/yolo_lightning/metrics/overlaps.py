@@ -27,6 +27,32 @@ def close_pairs(a: np.ndarray, b: np.ndarray, min_iou: float) -> Iterator[Pairs]
         yield close_among(a, b, first + start, second, min_iou)
 
 
+def best_overlaps(
+    a: np.ndarray,
+    b: np.ndarray,
+    min_iou: float,
+    labels: tuple[np.ndarray, np.ndarray] | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each box of `a`, the index of the one of `b` that it overlaps most, and their IoU.
+
+    They are -1 and 0 below `min_iou`. With the `labels` of both, only boxes of one class count.
+    """
+    index, best = np.full(len(a), -1), np.zeros(len(a))
+    for first, second, overlap in close_pairs(a, b, min_iou):
+        if labels:
+            same = labels[0][first] == labels[1][second]
+            first, second, overlap = first[same], second[same], overlap[same]
+        top = best_of_each(first, overlap)
+        index[first[top]], best[first[top]] = second[top], overlap[top]
+    return index, best
+
+
+def best_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The position of the largest value in each group; of equal ones, the first."""
+    order = np.lexsort((-values, groups))
+    return order[np.unique(groups[order], return_index=True)[1]]
+
+
 def close_among(
     a: np.ndarray, b: np.ndarray, first: np.ndarray, second: np.ndarray, min_iou: float
 ) -> Pairs:

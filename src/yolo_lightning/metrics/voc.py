@@ -10,7 +10,13 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from yolo_lightning.boxes import Detections, Objects
-from yolo_lightning.metrics.overlaps import PAIRS_AT_ONCE, Pairs, close_among, close_pairs
+from yolo_lightning.metrics.overlaps import (
+    PAIRS_AT_ONCE,
+    Pairs,
+    best_of_each,
+    close_among,
+    close_pairs,
+)
 from yolo_lightning.metrics.ranking import Ranking, all_point_ap, eleven_point_ap
 
 HIT, FALSE, IGNORED = 1, 0, -1
@@ -119,12 +125,12 @@ def _match(
     """
     claims = [np.empty((2, 0), np.int64)]
     for pairs in _close_pairs(found, truth, num_classes, min_iou):
-        best = _best_of_each(pairs.first, pairs.iou)
+        best = best_of_each(pairs.first, pairs.iou)
         claims.append(np.stack([pairs.first[best], pairs.second[best]]))
     detection, target = np.hstack(claims)
 
     outcomes = np.full(len(scores), FALSE)
-    outcomes[detection[_best_of_each(target, scores[detection])]] = HIT
+    outcomes[detection[best_of_each(target, scores[detection])]] = HIT
     outcomes[detection[difficult[target]]] = IGNORED
     return outcomes
 
@@ -152,9 +158,3 @@ def _close_pairs(found: _Table, truth: _Table, num_classes: int, min_iou: float)
         targets = by_group[first[part[0]] :][: counts[part[0]]]
         for pairs in close_pairs(found.boxes[part], truth.boxes[targets], min_iou):
             yield Pairs(part[pairs.first], targets[pairs.second], pairs.iou)
-
-
-def _best_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The position of the largest value in each group; of equal ones, the first."""
-    order = np.lexsort((-values, groups))
-    return order[np.unique(groups[order], return_index=True)[1]]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from yolo_lightning.reporting.comparison import Comparison, Group
 from yolo_lightning.reporting.figures import figure
-from yolo_lightning.system.names import printable
+from yolo_lightning.reporting.fonts import legible
 
 MAX_ROWS = 60  # more cannot be read in a figure; the table has them all
 MAX_PANELS = 12
@@ -43,7 +43,7 @@ def _size(comparison: Comparison) -> tuple[float, float]:
 
 
 def _end(value: Any, length: int) -> str:
-    return printable(str(value))[-length:]
+    return legible(str(value))[-length:]
 
 
 def axis_values(comparison: Comparison) -> list[list[Any]]:

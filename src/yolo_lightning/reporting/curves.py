@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from yolo_lightning.reporting.figures import figure
 from yolo_lightning.system.run_folder import RunFolder
 
+STAGE_COLOURS = {"train": "C0", "val": "C1"}
+
 
 def series(rows: Sequence[dict[str, str]], column: str) -> tuple[list[int], list[float]]:
     """The steps at which `column` was logged, and its values."""
@@ -26,16 +28,17 @@ def loss_axes(axes: Axes, title: str) -> None:
 
 def plot_learning_curves(folder: RunFolder, monitor: str, score_title: str) -> None:
     rows = folder.read_metrics()
-    columns = dict.fromkeys(name for row in rows for name in row)
+    columns = sorted({name for row in rows for name in row})  # not in the order of logging
     with figure(13, 3.8, folder.plots / "learning_curves.png") as drawing:
         total, terms, score = drawing.subplots(1, 3)
         detects = monitor == "map"
         for column in columns:
             stage, _, name = column.partition("/")
-            if name == "loss" and stage in ("train", "val"):
-                total.plot(*series(rows, column), ".-", label=stage)
+            if name == "loss" and stage in STAGE_COLOURS:
+                total.plot(*series(rows, column), ".-", label=stage, color=STAGE_COLOURS[stage])
             elif stage == "train":
-                terms.plot(*series(rows, column), ".-", label=name)
+                colour = f"C{2 + len(terms.lines) % 8}"  # neither train's nor val's
+                terms.plot(*series(rows, column), ".-", label=name, color=colour)
         for axes, title in (
             (total, "Loss"),
             (terms, "Terms of the training loss" if detects else "Training accuracy"),
@@ -43,5 +46,5 @@ def plot_learning_curves(folder: RunFolder, monitor: str, score_title: str) -> N
             loss_axes(axes, title)
             if axes.lines:
                 axes.legend()
-        score.plot(*series(rows, f"val/{monitor}"), ".-")
+        score.plot(*series(rows, f"val/{monitor}"), ".-", color=STAGE_COLOURS["val"])
         score.set(title=f"Validation {score_title}", xlabel="step", ylim=(0, 1))

@@ -1,12 +1,9 @@
 """A comparison as one HTML page that needs no other file."""
 
-import base64
 import io
 import statistics
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
@@ -15,16 +12,13 @@ from yolo_lightning.reporting.comparison import Comparison
 from yolo_lightning.reporting.comparison_plots import axis_values
 from yolo_lightning.reporting.curves import loss_axes, series
 from yolo_lightning.reporting.figures import figure
-from yolo_lightning.reporting.terminal import cell
+from yolo_lightning.reporting.templates import embedded, render
 
 COLOURED = 10  # the best groups; the rest are grey
 
 
 def render_page(title: str, comparisons: list[Comparison]) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["cell"] = cell
-    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    return template.render(title=title, sections=[_section(each) for each in comparisons])
+    return render("page.html", title=title, sections=[_section(each) for each in comparisons])
 
 
 def _section(comparison: Comparison) -> dict[str, Any]:
@@ -53,7 +47,7 @@ def _curves(comparison: Comparison, colours: list[str]) -> str:
         loss_axes(loss, "Training loss")
         png = io.BytesIO()
         drawing.savefig(png, format="png", dpi=160)
-    return base64.b64encode(png.getvalue()).decode()
+    return embedded(png.getvalue(), "png")
 
 
 def _heat_map(comparison: Comparison) -> dict[str, Any] | None:

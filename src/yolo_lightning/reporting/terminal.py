@@ -30,6 +30,21 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     console.print(table)
 
 
+def class_table(results: dict[str, Any]) -> list[Sequence[Any]]:
+    """A header and a row for each class. Training's results have only the AP."""
+    if "by_class" not in results:
+        return [("class", "AP"), *results["ap"].items()]
+    by_class, point, coco = results["by_class"], results["best_f1"], results["coco"]
+    objects = sum(row["objects"] for row in by_class.values())
+    total = objects, point["precision"], point["recall"], coco["ap50"], coco["ap"], results["map"]
+    table = [
+        ("class", "objects", "precision", "recall", "AP50", "AP", f"{results['protocol']} AP"),
+        *((name, *row.values(), results["ap"][name]) for name, row in by_class.items()),
+        ("(all)", *total),
+    ]
+    return [row[:-1] if results["protocol"] == "coco" else row for row in table]
+
+
 def print_score(results: dict[str, Any]) -> None:
     if "top1" in results:
         print(
@@ -37,7 +52,8 @@ def print_score(results: dict[str, Any]) -> None:
             f"({results['images']:,} images)"
         )
         return
-    print_table(["class", "AP"], results["ap"].items())
+    header, *rows = class_table(results)
+    print_table(header, rows)
     print(
         f"mAP {results['map']:.4f} on {results['split']} "
         f"({results['images']:,} images; {describe_protocol(results['protocol'], results['iou'])})"

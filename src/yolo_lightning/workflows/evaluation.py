@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -22,26 +21,23 @@ from yolo_lightning.data.statistics import describe
 from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.grid import suppress
 from yolo_lightning.inference.detector import MIN_SCORE, Detector
-from yolo_lightning.metrics.error_types import TYPES, VOC_SIMILAR, error_shares, similarity
-from yolo_lightning.metrics.operating_point import (
-    UNMATCHED,
-    OperatingPoint,
-    at_threshold,
-    best_f1,
-    confusions,
-)
+from yolo_lightning.metrics.coco import summary
+from yolo_lightning.metrics.error_types import TYPES, VOC_SIMILAR
+from yolo_lightning.metrics.operating_point import OperatingPoint, at_threshold, best_f1
 from yolo_lightning.metrics.ranking import Ranking
 from yolo_lightning.metrics.rescoring import rescore
 from yolo_lightning.metrics.scoring import Scoring
 from yolo_lightning.models.provenance import NMS_IOU, Precision
-from yolo_lightning.reporting import evaluation_plots as plots
-from yolo_lightning.reporting.drawing import draw_against_truth, save_image
+from yolo_lightning.reporting.evaluation_page import render_evaluation
+from yolo_lightning.reporting.fonts import font_for
 from yolo_lightning.reporting.terminal import print_score, print_table
 from yolo_lightning.system.components import Config, build
-from yolo_lightning.system.files import write_csv, write_json
-from yolo_lightning.system.names import percent_encoded, shortened
+from yolo_lightning.system.files import write_json, write_text
+from yolo_lightning.system.names import printable
 from yolo_lightning.system.run_folder import RunFolder, model_file
 from yolo_lightning.system.run_outputs import record_outputs
+from yolo_lightning.workflows.analysis import Analysis
+from yolo_lightning.workflows.review import Review
 from yolo_lightning.workflows.scored_split import ScoredSplit
 from yolo_lightning.workflows.unseen import choose_split
 
@@ -79,6 +75,7 @@ class Evaluation(BaseModel):
     rescore: Path | None
     rescore_weight: NonNegativeFloat
     worst_images: NonNegativeInt
+    suspect_labels: NonNegativeInt
     device: str | None
     precision: Precision | None
     image_size: PositiveInt | None
@@ -108,13 +105,13 @@ class Evaluation(BaseModel):
         if self.suppress:
             found = [suppress(each, nms_iou) for each in found]
 
-        results = split.score(found, self.metric)
+        by_coco = split.coco_figures(found)
+        results = split.score(found, self.metric, by_coco)
         results["nms_iou"] = nms_iou if detector or self.suppress else None
         results["image_size"] = detector.image_size if detector else None
         results["precision"] = detector.runtime.precision if detector else None
         results["trained_on"] = split.count_among(chosen.learnt) if detector else None
         record_outputs(folder.path, "evaluate")
-        results |= self._explain(split, found, detector, folder, learnt=bool(results["trained_on"]))
         write_results(folder.path / "detections", split.split, split.samples, found, split.data)
         if other is not None:
             raised = [
@@ -126,9 +123,8 @@ class Evaluation(BaseModel):
                 **{"ap_before": before["ap"], "ap_after": after["ap"]},
             }
             write_results(folder.path / "rescored", split.split, split.samples, raised, split.data)
-        write_csv(folder.path / "ap.csv", [("class", "ap"), *results["ap"].items()])
-        write_json(folder.results, results)
-        _print(results, split.notes, folder)
+        coco = [summary(by_coco[[label]]) for label in split.labels]
+        self._explain(split, found, detector, results, coco, folder)
 
     def _detector(self) -> Detector | None:
         if (self.checkpoint is None) == (self.detections is None):
@@ -168,71 +164,71 @@ class Evaluation(BaseModel):
         split: ScoredSplit,
         found: list[Detections],
         detector: Detector | None,
+        results: dict[str, Any],
+        coco: list[dict[str, float | None]],
         folder: RunFolder,
-        learnt: bool,
-    ) -> dict[str, Any]:
-        """Curves, confusions and error types: by VOC's matching at `metric.iou`, always."""
-        metric, names, iou = split.voc_metric(found, self.metric), split.classes, self.metric.iou
-        every = metric.rankings()
-        rankings = [every[label] for label in split.labels]
-        point, source = self._threshold("train" if learnt else split.split, rankings, detector)
-        plots.precision_recall(folder.plots, names, rankings, iou)
-
-        sure = [each[each.scores.astype(float) > point.min_score] for each in found]
-        pairs = [confusions(*each, iou) for each in zip(sure, split.objects, strict=True)]
-        matrix = np.zeros((len(split.data.classes) + 1,) * 2, int)
-        np.add.at(matrix, tuple(np.concatenate(pairs).T), 1)
-        matrix = matrix[np.ix_([*split.labels, UNMATCHED], [*split.labels, UNMATCHED])]
-        plots.confusion_matrix(folder.plots, names, matrix, point.min_score)
-        rows = zip([*names, "(background)"], matrix.tolist(), strict=True)
-        header = "true \\ detected", *names, "(missed)"
-        write_csv(folder.path / "confusion.csv", [header, *((name, *row) for name, row in rows)])
-        self._draw_worst(
-            split, sure, [int((a != b).sum()) for a, b in map(np.transpose, pairs)], folder
-        )
-
-        # With all objects: a box on a class that is not scored is still not background.
-        objects = [sample.objects for sample in split.samples]
-        similar = similarity(
-            split.data.classes, VOC_SIMILAR if self.similar is None else self.similar
-        )
-        shares = error_shares(found, objects, metric.outcomes(), similar)[split.labels]
-        by_class = [(n, row) for n, row in zip(names, shares, strict=True) if not np.isnan(row[0])]
-        errors = None
-        if by_class:
-            others = [(n, np.array(row) / 100) for n, row in (self.compare_errors or {}).items()]
-            table = [("(mean)", np.mean([row for _, row in by_class], axis=0)), *others, *by_class]
-            errors = dict(zip(TYPES, table[0][1].tolist(), strict=True))
-            plots.error_types(folder.plots, table)
-            rows_of_shares = ((name, *row.tolist()) for name, row in table)
-            write_csv(folder.path / "errors.csv", [("class", *TYPES), *rows_of_shares])
-        return {"best_f1": point._asdict() | {"source": source}, "errors": errors}
-
-    def _draw_worst(
-        self, split: ScoredSplit, sure: list[Detections], mistakes: list[int], folder: RunFolder
     ) -> None:
-        worst = np.argsort(-np.array(mistakes), kind="stable")[: self.worst_images]
-        for rank, index in enumerate(worst, start=1):
-            sample = split.samples[index]
-            if mistakes[index] and sample.digest:  # without one, there is no image
-                picture = draw_against_truth(
-                    sample.read(), sure[index], split.objects[index], self.metric.iou
-                )
-                name = shortened(percent_encoded(sample.name.replace("/", "_")[-100:]), 200)
-                save_image(folder.plots / "worst" / f"{rank:02}_{name}.jpg", picture)
+        """Completes the results, and writes them with their tables, pictures and page."""
+        analysis = Analysis(split, found, self.metric, folder)
+        scored = "train" if results["trained_on"] else split.split
+        point, source = self._threshold(scored, analysis.rankings, detector)
+        review = Review(split, found, point.min_score, self.metric.iou, folder)
+        results["best_f1"] = point._asdict() | {"source": source}
+        results["by_class"] = analysis.by_class(results["ap"], coco, point.min_score)
+        similar = VOC_SIMILAR if self.similar is None else self.similar
+        results |= analysis.errors(similar, self.compare_errors or {})
+        results["suspect_labels"] = review.list_suspects()
+        write_json(folder.results, results)
+
+        worst = review.draw_worst(analysis.confusions(point.min_score), self.worst_images)
+        suspects = review.draw_suspects(self.suspect_labels)
+        if spelled := [name for name in split.classes if not font_for(printable(name))]:
+            split.notes.append(
+                f"no installed font can show {printable(spelled[0])}, so pictures spell such names "
+                "in Latin letters. The Noto fonts cover every common script"
+            )
+        notes = [*dict.fromkeys(split.notes)]
+        page = render_evaluation(
+            results,
+            folder.plots,
+            worst,
+            suspects,
+            title=f"Evaluation of {printable(str(self.checkpoint or self.detections))}",
+            data=split.data.description,
+            threshold=_threshold_text(results),
+            suspect_counts=_suspects_text(results),
+            labels=analysis.labels,
+            notes=notes,
+        )
+        write_text(folder.path / "report.html", page)
+        _print(results, notes, folder)
+
+
+def _threshold_text(results: dict[str, Any]) -> str:
+    point = results["best_f1"]
+    return (
+        f"F1 {point['f1']:.3f} (precision {point['precision']:.3f}, recall {point['recall']:.3f}) "
+        f"at min_score={point['min_score']:.3g}, {THRESHOLD_SOURCES[point['source']]}"
+    )
+
+
+def _suspects_text(results: dict[str, Any]) -> str:
+    counts = [f"{kind} {count:,}" for kind, count in results["suspect_labels"].items() if count]
+    return f"Suspect labels, all in suspect_labels.csv: {', '.join(counts) or 'none'}."
 
 
 def _print(results: dict[str, Any], notes: list[str], folder: RunFolder) -> None:
     print_score(results)
-    point = results["best_f1"]
-    print(
-        f"F1 {point['f1']:.3f} (precision {point['precision']:.3f}, recall {point['recall']:.3f}) "
-        f"at min_score={point['min_score']:.3g}, {THRESHOLD_SOURCES[point['source']]}"
-    )
-    if errors := results["errors"]:
-        print_table(list(errors), [[f"{share:.1%}" for share in errors.values()]])
+    print(_threshold_text(results))
+    if results["errors"]:
+        rows = {"mean of the classes": results["errors"], "pooled": results["errors_pooled"]}
+        print_table(
+            ["error types", *TYPES],
+            [[name, *(f"{share:.1%}" for share in row.values())] for name, row in rows.items()],
+        )
     if change := results.get("rescore"):
         print(f"Rescored: mAP {change['map_before']:.4f} before, {change['map_after']:.4f} after")
-    for note in dict.fromkeys(notes):
+    print(_suspects_text(results))
+    for note in notes:
         print(f"Note: {note}")
-    print(f"Results: {folder.path}")
+    print(f"Page: {folder.path / 'report.html'}\nResults: {folder.path}")

@@ -12,6 +12,7 @@ from yolo_lightning.data.records import clean_name
 from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.errors import UserError
 from yolo_lightning.inference.detector import Detector
+from yolo_lightning.metrics import coco
 from yolo_lightning.metrics.scoring import Score, Scoring, ap_by_name
 from yolo_lightning.metrics.voc import VocMeanAveragePrecision
 from yolo_lightning.system.progress import progress
@@ -68,16 +69,20 @@ class ScoredSplit:
             metric.update(detections[part], self.objects[part])
         return metric
 
-    def score(self, detections: list[Detections], scoring: Scoring) -> dict[str, Any]:
-        extra = {}
-        if scoring.protocol == "coco":
-            from yolo_lightning.metrics.coco import coco_ap
+    def coco_figures(self, detections: list[Detections]) -> np.ndarray:
+        # COCO's tools break ties between images by their ids.
+        ids = [sample.id if isinstance(sample.id, int) else 0 for sample in self.samples]
+        order = np.argsort(ids, kind="stable")
+        ordered = [detections[n] for n in order], [self.objects[n] for n in order]
+        return coco.coco_figures(*ordered, len(self.data.classes))
 
-            # COCO's tools break ties between images by their ids.
-            ids = [sample.id if isinstance(sample.id, int) else 0 for sample in self.samples]
-            order = np.argsort(ids, kind="stable")
-            ordered = [detections[n] for n in order], [self.objects[n] for n in order]
-            ap, extra["coco"] = coco_ap(*ordered, len(self.data.classes))
+    def score(
+        self, detections: list[Detections], scoring: Scoring, by_coco: np.ndarray | None = None
+    ) -> dict[str, Any]:
+        """`by_coco` is `coco_figures(detections)`, to report under any protocol."""
+        if scoring.protocol == "coco":
+            by_coco = self.coco_figures(detections) if by_coco is None else by_coco
+            ap = by_coco[:, 0]
         else:
             ap = self.voc_metric(detections, scoring).compute()["ap"].numpy().reshape(-1)
         score = Score(
@@ -88,7 +93,7 @@ class ScoredSplit:
             images=len(self.samples),
             ap=ap_by_name(self.classes, ap[self.labels]),
         )
-        return score.model_dump() | extra
+        return score.model_dump() | ({} if by_coco is None else {"coco": coco.summary(by_coco)})
 
     def _translation(self, theirs: Sequence[str], source: str) -> np.ndarray:
         translation = labels_by_name(theirs, self.data.classes)
