@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from html.parser import HTMLParser
 
 import pytest
 from helpers import TINY, TINY_MODEL, results, voc_xml, write, write_image, write_voc_folder
@@ -37,8 +38,14 @@ def test_result_files_need_no_images(command, annotations, tmp_path, capsys, pro
     assert list(csv.reader((tmp_path / "out/confusion.csv").read_text().splitlines()))[1:] == [
         ["cat", "2", "0", "0"],
         ["dog", "0", "1", "0"],
+        ["(poor box or duplicate)", "0", "0", "0"],
         ["(background)", "1", "0", "0"],
     ]
+    by_coco = {"coco_ap50": (51 + 50 * 2 / 3) / 101, "coco_ap": (51 + 5 * 2 / 3) / 101}
+    assert scored["by_class"]["cat"] == pytest.approx(
+        {"objects": 2, "precision": 2 / 3, "recall": 1} | by_coco
+    )
+    assert list(scored["errors_pooled"].values()) == pytest.approx([2 / 3, 0, 0, 0, 1 / 3])
     for number, written in enumerate(["voc", "coco.json"]):
         command(
             "evaluate", *settings, f"detections=out/detections/{written}", f"hydra.run.dir={number}"
@@ -147,6 +154,53 @@ def test_class_names_stay_text(command, tmp_path):
     command("evaluate", *DATA, "detections=a/detections/voc", "hydra.run.dir=b")
     assert results(tmp_path / "b")["ap"] == dict.fromkeys(names, 1)
     assert "'=1+1,1.0" in (tmp_path / "a/ap.csv").read_text("utf-8")
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.sources, self.texts = set(), [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags |= {tag, *dict(attributes)}
+        self.sources += [value for key, value in attributes if key in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_the_page_and_the_labels_to_check(command, tmp_path, capsys):
+    """Twelve objects of one class are found. Its rare twin has one label, on another of those."""
+    common, rare = '"><script>a</script>', "{{ 6 * 7 }}"
+    write(tmp_path / "data/classes.txt", f"{common}\n{rare}")
+    entries = []
+    for n in range(14):
+        image = write_image(tmp_path / f"data/{n} & 'x' onload=y.jpg", seed=n)
+        write(image.with_suffix(".txt"), f"{int(n == 12)} 0.5 0.5 0.5 0.5" * (n < 13))
+        found = [{"box": [16, 12, 48, 36], "score": 0.9 - n / 100, "class": common}]
+        found += [{"box": [0, 0, 4, 4], "score": 0.1, "class": rare}]
+        entries.append({"source": str(image), "width": 64, "height": 48, "detections": found})
+    write(tmp_path / "found.json", json.dumps(entries))
+    command("evaluate", *DATA, "split=all", "detections=found.json", "hydra.run.dir=out")
+
+    scored, printed = results(tmp_path / "out"), capsys.readouterr().out
+    assert (scored["errors"]["correct"], scored["errors_pooled"]["correct"]) == (0.5, 12 / 13)
+    assert "1 of the 2 classes in the mean of error types have fewer than 10" in printed
+    assert scored["by_class"][rare]["precision"] is None
+    _, *rows = csv.reader((tmp_path / "out/suspect_labels.csv").read_text().splitlines())
+    box = ["16.0", "12.0", "48.0", "36.0"]
+    assert [row[2:] for row in rows] == [
+        ["wrong class", "0.78", rare, *box, common, *box, "0.78"],
+        ["missing label", "0.77", *[""] * 5, common, *box, "0.77"],
+    ]
+    assert rows[0][1].endswith("12 & 'x' onload=y.jpg")
+    assert len([*tmp_path.glob("out/plots/suspect_labels/*.jpg")]) == 2
+
+    page = Page(tmp_path / "out/report.html")
+    assert not page.tags & {"script", "onload", "link"}
+    assert {common, rare, "12 & 'x' onload=y"} <= {*page.texts}
+    assert [each[:15] for each in page.sources] == ["data:image/png;"] * 4 + ["data:image/jpeg"] * 4
 
 
 def test_check_data_counts_and_lists_every_problem(command, refusal, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import tracemalloc
 
@@ -9,8 +10,10 @@ import numpy as np
 import pytest
 from helpers import results, voc_xml, write, write_image, write_voc_folder
 
+from yolo_lightning.data.custom import Custom
 from yolo_lightning.data.results import read_results
 from yolo_lightning.data.shapes import Shapes
+from yolo_lightning.errors import UserError
 
 DATA = "data=custom", "data.root=data"
 BOXES = {"train": [0, 0, 10, 10], "val": [20, 0, 10, 10], "test": [40, 0, 10, 10]}
@@ -110,6 +113,77 @@ def test_annotations_of_one_name_without_images(command, read_back, tmp_path):
     write(tmp_path / "found/comp4_det_all_cat.txt", "1#1 .9 1 1 10 10\n1#2 .8 21 1 30 10")
     command("evaluate", *DATA, "detections=found", "hydra.run.dir=out")
     assert read_back() == [{"cat": 1}] * 2
+
+
+def predicted(source, left=20, **changes):
+    found = [{"box": [left, 0, left + 10, 10], "score": 0.9, "class": "cat"}]
+    return {"source": str(source), "width": 64, "height": 48, "detections": found} | changes
+
+
+@pytest.fixture
+def read_val(tmp_path):
+    """The left edges of the boxes that a file gives for val's one image, and the notes."""
+    write_coco_splits(tmp_path / "data")
+    data = Custom(root=tmp_path / "data").load()
+
+    def read(*entries, encoding="utf-8"):
+        path = write(tmp_path / "found.json", json.dumps(entries), encoding)
+        (found,), notes = read_results(path, data.splits["val"], data)
+        return found.boxes[:, 0].tolist(), " ".join(notes)
+
+    return read
+
+
+def test_predicts_run_folder_scores_as_its_model(command, checkpoint, tmp_path):
+    write_voc_folder(tmp_path / "data", names=("ellipse", "triangle"))
+    model, settings = f"checkpoint={checkpoint}", (*DATA, "metric.iou=0.1", "worst_images=0")
+    command("predict", model, "source=data", "min_score=0.001", "draw=false", "hydra.run.dir=p")
+    command("evaluate", *settings, "detections=p", "hydra.run.dir=a")
+    command("evaluate", *settings, model, "hydra.run.dir=b")
+    assert results(tmp_path / "a")["ap"] == pytest.approx(results(tmp_path / "b")["ap"])
+    assert results(tmp_path / "a")["map"] > 0
+
+
+@pytest.mark.parametrize("root", ["{}/data", "/moved", "C:\\data"])
+def test_an_image_of_the_same_name_in_another_split_is_not_counted(read_val, tmp_path, root):
+    paths = {f"{root.format(tmp_path)}/{split}/1.jpg": box for split, box in BOXES.items()}
+    assert read_val(*(predicted(path, box[0]) for path, box in paths.items()))[0] == [20]
+    assert read_val(*(entry(box, file_name=path) for path, box in paths.items()))[0] == [20]
+    with pytest.raises(UserError, match="none of its images"):
+        read_val(predicted(next(iter(paths))))
+
+
+def test_what_predict_left_out_is_noted(read_val, tmp_path):
+    copy = shutil.copytree(tmp_path / "data/val", tmp_path / "copy/test") / "1.jpg"
+    lefts, notes = read_val(predicted(copy), predicted("a.mp4", frame=0), encoding="utf-16")
+    assert lefts == [20] and "1 frames of video" in notes and "no score below 0.9" in notes
+    assert read_val(predicted("1.jpg", detections=[])) == ([], "")
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ([predicted("1.jpg", width=32)], "was 32×48 pixels"),
+        ([predicted("1.mp4", frame=0)], "only frames of video"),
+        ([predicted("1.jpg")] * 2, "listed twice"),
+        ([predicted("/a/1.jpg"), predicted("/b/1.jpg")], "could both be"),
+        ([predicted("1.jpg"), predicted("1.png")], "could both be"),
+    ],
+)
+def test_predictions_that_do_not_fit_are_refused(read_val, entries, message):
+    with pytest.raises(UserError, match=message):
+        read_val(*entries)
+
+
+def test_a_damaged_prediction_gives_a_message(read_val):
+    for value in None, [], [1], {}, "", "x\0/y", "\ud800/y", -1, float("nan"), [[1]] * 4, True:
+        for key in "source", "width", "detections", "box", "score", "class":
+            damaged = predicted("1.jpg")
+            (damaged if key in damaged else damaged["detections"][0])[key] = value
+            try:
+                read_val(damaged)
+            except UserError as error:
+                assert "found.json" in str(error)
 
 
 def test_reading_takes_little_more_memory_than_the_text(tmp_path):

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from helpers import detections, objects
 
+from yolo_lightning.boxes import pairwise_iou
 from yolo_lightning.metrics.coco import coco_ap
 from yolo_lightning.metrics.error_types import TYPES, VOC_SIMILAR, error_shares, similarity
-from yolo_lightning.metrics.operating_point import best_f1, confusions
+from yolo_lightning.metrics.operating_point import BACKGROUND, at_thresholds, best_f1, confusions
 from yolo_lightning.metrics.rescoring import rescore
 from yolo_lightning.metrics.voc import VocMeanAveragePrecision
 
@@ -68,6 +69,27 @@ def test_confusions():
     found = detections((1, 0.9, *A), (0, 0.5, *A), (3, 0.9, *B), (3, 0.9, 60, 0, 70, 10))
     assert sorted(confusions(found, truth, 0.5).tolist()) == [[-1, 1], [0, 0], [1, 3], [2, -1]]
     assert confusions(detections(), objects(), 0.5).shape == (0, 2)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_background_and_thresholds_agree_everywhere(seed):
+    rng = np.random.default_rng(seed)
+    corners = rng.integers(0, 40, (30, 2))
+    rows = [(rng.integers(2), *each, *each + 12) for each in corners]
+    truth = objects(*rows[:6])
+    found = detections(*((n, rng.integers(1, 9) / 10, *box) for n, *box in rows[3:]))
+    on_nothing = (pairwise_iou(found.boxes, truth.boxes) < 0.1).all(axis=1)
+    is_background = confusions(found, truth[:2], 0.5, truth)[: len(found), 0] == BACKGROUND
+    assert is_background.tolist() == on_nothing.tolist()
+    for n in range(len(found)):
+        if found.labels[n] in truth.labels:
+            assert shares([found[[n]]], [truth])[found.labels[n], -1] == on_nothing[n]
+
+    metric, thresholds = metric_of([found], [truth]), np.arange(4) / 10
+    for at, values in zip(thresholds, at_thresholds(metric.rankings(), thresholds).T, strict=True):
+        hits = metric.outcomes()[found.scores > at]
+        expected = hits.mean(), hits.sum() / 6, 2 * hits.sum() / (len(hits) + 6)
+        assert values == pytest.approx(expected)
 
 
 def test_rescoring_raises_what_yolo_agrees_with():

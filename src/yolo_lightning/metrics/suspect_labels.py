@@ -12,6 +12,7 @@ from yolo_lightning.metrics.overlaps import best_overlaps, close_pairs
 KINDS = MISSING, WRONG_CLASS, WRONG_BOX, NOTHING_THERE = (
     *("missing label", "wrong class", "wrong box", "nothing there"),
 )
+MAX_DISPUTES = 1000  # the best detections of an image, which are compared with each other
 USUALLY = 0.8  # of a class's objects must draw a detection before one that draws none is odd
 
 
@@ -67,24 +68,25 @@ def _disputes(
     unexplained = np.flatnonzero(~agreed & (found.scores.astype(float) > min_score))
     if not len(unexplained):
         return
+    unexplained = unexplained[np.argsort(-found.scores[unexplained], kind="stable")[:MAX_DISPUTES]]
     rest = found[unexplained]
     on, _ = best_overlaps(rest.boxes, true.boxes, min_iou)
     beside, overlap = best_overlaps(rest.boxes, true.boxes, NEAR, (rest.labels, true.labels))
     kept = _best_in_each_place(rest) & ~_in_a_crowd(rest, true)
 
     named: set[int] = set()
-    for n in np.argsort(-rest.scores, kind="stable"):
+    for n in np.flatnonzero(kept):
         score, label = float(rest.scores[n]), int(on[n] if on[n] >= 0 else beside[n])
-        if not kept[n] or (label >= 0 and not doubted[label]):
+        if label >= 0 and not doubted[label]:
             continue
         if on[n] >= 0:
             kind, suspicion = WRONG_CLASS, score - max(float(support[label]), 0)
             if support[label] >= score:
                 continue
-        else:
-            # Beside a label that another detection confirms, this may be its neighbour.
-            kind = WRONG_BOX if label >= 0 and support[label] <= min_score else MISSING
-            suspicion = score * (1 - float(overlap[n]))
+        elif label >= 0 and support[label] <= min_score:
+            kind, suspicion = WRONG_BOX, score * (1 - float(overlap[n]) / 2)
+        else:  # beside a label that another detection confirms, this may be its neighbour
+            kind, suspicion = MISSING, score * (1 - float(overlap[n]))
         if kind == MISSING:
             yield Suspect(kind, suspicion, image, None, int(unexplained[n]))
         elif label not in named:
@@ -93,11 +95,10 @@ def _disputes(
 
 
 def _best_in_each_place(found: Detections) -> np.ndarray:
-    """A detector may offer several classes for one box."""
+    """Of detections by falling score. A detector may offer several classes for one box."""
     kept = np.ones(len(found), bool)
-    rank = np.argsort(np.argsort(-found.scores, kind="stable"))
     for first, second, _ in close_pairs(found.boxes, found.boxes, 0.5):
-        kept[first[rank[second] < rank[first]]] = False
+        kept[first[second < first]] = False
     return kept
 
 

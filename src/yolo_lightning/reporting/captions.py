@@ -57,6 +57,8 @@ def add_captions(
 def _tag(caption: str, colour: Colour, size: int) -> np.ndarray:
     caption = legible(" ".join(caption.split()))[:100]
     own, default = font_for(caption) or default_font(), default_font()
+    if own != default:
+        size = max(size, 13)  # below that, the strokes of Chinese run together
     # A font for one script may have no digits, and Pillow draws with one font at a time.
     runs = [
         (_font(path, size), "".join(letters))

@@ -27,7 +27,7 @@ def draw_detections(image: np.ndarray, found: Detections) -> np.ndarray:
 
 
 def captions_of(found: Detections) -> list[str]:
-    names = class_labels(tuple(found.classes))
+    names = class_labels(found.classes)
     return [f"{names[n]} {score:.2f}" for n, score in zip(found.labels, found.scores, strict=True)]
 
 

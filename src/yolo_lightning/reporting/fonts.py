@@ -47,9 +47,13 @@ def legible(text: str) -> str:
     )
 
 
-@lru_cache(maxsize=16)
-def class_labels(classes: tuple[str, ...], length: int = 24) -> Sequence[str]:
+def class_labels(classes: Sequence[str], length: int = 24) -> Sequence[str]:
     """What pictures call the classes. Names that come out alike end in their class's index."""
+    return _class_labels(tuple(classes), length)
+
+
+@lru_cache(maxsize=16)
+def _class_labels(classes: tuple[str, ...], length: int) -> Sequence[str]:
     labels = [" ".join(legible(name).split()) for name in classes]
     labels = [each if len(each) <= length else each[: length - 1] + "…" for each in labels]
     counts = Counter(labels)

@@ -32,7 +32,7 @@ class Analysis:
     ) -> None:
         self.split, self.found, self.iou, self.folder = split, found, scoring.iou, folder
         self.metric = split.voc_metric(found, scoring)
-        rankings, labels = self.metric.rankings(), class_labels(tuple(split.data.classes))
+        rankings, labels = self.metric.rankings(), class_labels(split.data.classes)
         self.rankings = [rankings[label] for label in split.labels]
         self.labels = [labels[label] for label in split.labels]  # the classes, in pictures
 
@@ -84,7 +84,7 @@ class Analysis:
         if not len(shown := np.flatnonzero(counted)):
             return {"errors": None, "errors_pooled": None}
         few = counted < FEW
-        if few[shown].any() and not few.all():
+        if few[shown].any() and len(shown) > 1:
             split.notes.append(
                 f"{few[shown].sum()} of the {len(shown)} classes in the mean of error types have "
                 f"fewer than {FEW} objects or detections, and weigh as much as the others"
@@ -98,7 +98,7 @@ class Analysis:
         table = [mean, pooled, *others, *classes]
         rows = [(row.name, *row.shares.tolist(), row.objects) for row in table]
         write_csv(self.folder.path / "errors.csv", [("class", *TYPES, "objects"), *rows])
-        labels = "mean of the classes", "all classes pooled", *class_labels(tuple(published))
+        labels = "mean of the classes", "all classes pooled", *class_labels([*published])
         plots.error_types(self.folder.plots, [*labels, *(self.labels[n] for n in shown)], table)
         return {
             key: dict(zip(TYPES, row.shares.tolist(), strict=True))
