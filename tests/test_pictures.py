@@ -98,6 +98,13 @@ def test_a_caption_moves_out_of_the_way():
     assert not both[90:98, 52:58].any() and both[112:].any() and both[:86].any()
 
 
+def test_a_rare_class_gets_its_caption_before_the_many():
+    image, red, blue = np.zeros((200, 200, 3), np.uint8), (255, 0, 0), (0, 0, 255)
+    boxes = np.array([[50, 100, 60, 110]] * 9)
+    captions.add_captions(image, boxes, ["cell"] * 9, [red] * 8 + [blue])
+    assert (image == blue).all(axis=2).any()
+
+
 def test_train_and_val_keep_their_colours(monkeypatch, tmp_path):
     seen = []
 

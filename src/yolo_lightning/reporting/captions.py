@@ -39,7 +39,9 @@ def add_captions(
     visible = taken.clip(0, (width, height) * 2)
     areas = (visible[:, 2:] - visible[:, :2]).prod(axis=1)
     spare = (MAX_HIDDEN * areas - 2 * text_size**2).clip(0)  # none for a small box
-    for index in [n for n, caption in enumerate(captions) if caption][:MAX_CAPTIONS]:
+    wanted = [n for n, caption in enumerate(captions) if caption]
+    firsts = {colours[n]: n for n in reversed(wanted)}  # these explain the colours of the rest
+    for index in [*dict.fromkeys(sorted(firsts.values()) + wanted)][:MAX_CAPTIONS]:
         tag = _tag(captions[index], colours[index], text_size)[:height, :width]
         size = np.array(tag.shape[1::-1])
         starts = (_PLACES @ np.append(boxes[index], size)).clip(0, (width, height) - size)

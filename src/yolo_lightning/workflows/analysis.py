@@ -49,8 +49,9 @@ class Analysis:
                 "coco_ap50": figures["ap50"],
                 "coco_ap": figures["ap"],
             }
+        columns = table[self.split.classes[0]]
         rows = [(name, ap[name], *row.values()) for name, row in table.items()]
-        write_csv(self.folder.path / "ap.csv", [("class", "ap", *table[rows[0][0]]), *rows])
+        write_csv(self.folder.path / "ap.csv", [("class", "ap", *columns), *rows])
         plots.precision_recall(self.folder.plots, self.labels, self.rankings, self.iou)
         plots.score_curves(self.folder.plots, self.labels, self.rankings, min_score)
         return table
