@@ -18,7 +18,7 @@ from yolo_lightning.system.files import write_text
 _OUTPUTS = {
     *("config.yaml", "metrics.csv", "results.json", "checkpoints", "plots"),
     *("detections", "detections.json", "rescored", "images", "videos"),
-    *("ap.csv", "confusion.csv", "errors.csv", "problems.csv"),
+    *("ap.csv", "confusion.csv", "errors.csv", "problems.csv", "suspect_labels.csv"),
 }
 _STAND_IN = "\ud800"  # cannot be in decoded text
 

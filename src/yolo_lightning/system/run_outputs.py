@@ -27,6 +27,7 @@ _WRITTEN = {
     "pretrain": _TRAINING,
     "evaluate": (
         *("ap.csv", "confusion.csv", "errors.csv", "plots/worst"),
+        *("report.html", "suspect_labels.csv", "plots/suspect_labels", "plots/score_curves.png"),
         *("plots/precision_recall.png", "plots/confusion_matrix.png", "plots/error_types.png"),
         *("detections/coco.json", "detections/voc", "rescored/coco.json", "rescored/voc"),
     ),
