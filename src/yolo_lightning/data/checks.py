@@ -1,43 +1,23 @@
 """From any format's records to samples that are safe to train on."""
 
-import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
 
 import numpy as np
-import torch
 
 from yolo_lightning.boxes import Objects, Size, has_area
-from yolo_lightning.data.folder import parts_of, stem
-from yolo_lightning.data.near_copies import (
-    THUMBNAIL,
-    earlier_look_alikes,
-    roboflow_sources,
-    signature_of,
-)
+from yolo_lightning.data.copies import without_unlabelled_copies
+from yolo_lightning.data.folder import file_name, stem
+from yolo_lightning.data.inspection import Facts, inspect_all, inspect_image, note_failures
 from yolo_lightning.data.problems import Problems
 from yolo_lightning.data.records import Record
-from yolo_lightning.data.samples import SPLITS, Request, Sample
+from yolo_lightning.data.samples import SPLITS, DataSet, Request, Sample
 from yolo_lightning.errors import UserError
-from yolo_lightning.images import SIDEWAYS, ImageFile
-from yolo_lightning.system.progress import progress
+from yolo_lightning.images import SIDEWAYS
 
 FAR_OUTSIDE = 0.1  # of the image's side
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-class Facts(NamedTuple):
-    """What an image's own file says."""
-
-    size: Size
-    orientation: int
-    digest: bytes
-    signature: bytes | None  # None if the image was not decoded
 
 
 def check_splits(
@@ -54,57 +34,43 @@ def check_splits(
     labels = {name: index for index, name in enumerate(classes)}
     checked: dict[str, list[Sample]] = {}
     for split, records in splits.items():
-        samples = []
-        inspected = inspect_all(lambda record: _inspect(record, request), records, split)
+        samples, unlabelled = [], set()
+        # Which images without a label file are kept depends on their pixels.
+        decode = request.images or any(record.origin == record.image for record in records)
+        inspect = partial(_inspect, required=request.images, decode=decode)
+        inspected = list(inspect_all(inspect, records, split))
+        note_failures(inspected, split, problems)
         for record, facts in zip(records, inspected, strict=True):
-            with problems.collecting():
-                if isinstance(facts, UserError):
-                    raise facts
-                samples.append(_sample(record, facts, labels, problems))
+            if not isinstance(facts, UserError):
+                with problems.collecting():
+                    samples.append(_sample(record, facts, labels, problems))
+                    if record.origin == record.image:
+                        unlabelled.add(samples[-1])
+        samples = without_unlabelled_copies(samples, unlabelled, problems)
         checked[split] = _with_distinct_names(samples)
     _note_similar_names(classes, problems)
     return checked
 
 
-def inspect_all(inspect: Callable[[T], R], items: Sequence[T], split: str) -> Iterator[R]:
-    """On all cores, with a progress bar."""
-    pool = ThreadPoolExecutor(torch.get_num_threads())
-    try:
-        yield from progress(pool.map(inspect, items), f"Checking {split} images", len(items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+def require_objects(data: DataSet) -> None:
+    """Training needs something to find in every split."""
+    for split, samples in data.splits.items():
+        if all(sample.objects.difficult.all() for sample in samples):
+            advice = " Raise data.val_fraction, or set it to 0."
+            raise UserError(
+                f"The {split} split has no objects to find ({data.description}; "
+                f"{len(samples)} images in it).{advice * (data.held_out and split == 'val')}"
+            )
 
 
-def inspect_image(path: Path, decode: bool = True) -> Facts | UserError:
-    try:
-        file = ImageFile.open(path)
-        signature = signature_of(file.decode(at_least=THUMBNAIL)) if decode else None
-    except UserError as error:
-        return error
-    return Facts(file.size, file.orientation, hashlib.sha256(file.content).digest(), signature)
-
-
-def inspect_pixels(sample: Sample) -> Facts | UserError:
-    """For a sample that reads its image in its own way."""
-    try:
-        image = sample.read()
-    except (UserError, OSError) as error:
-        return UserError(f"{sample.origin}: {error}")
-    if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,)):
-        return UserError(f"{sample.origin}: read() should give uint8 of (height, width, 3).")
-    size = image.shape[1], image.shape[0]
-    digest = hashlib.sha256(b"%d,%d:" % size + image.tobytes()).digest()
-    return Facts(size, 1, digest, signature_of(image))
-
-
-def _inspect(record: Record, request: Request) -> Facts | UserError | None:
+def _inspect(record: Record, required: bool, decode: bool) -> Facts | UserError | None:
     if record.image is None:
         missing = UserError(
             f"{record.origin}: there is no image for {stem(record.name)}. "
             "If the images are in another folder, give it as data.images=."
         )
-        return missing if request.images else None
-    return inspect_image(record.image, decode=request.images)
+        return missing if required else None
+    return inspect_image(record.image, decode)
 
 
 def _sample(
@@ -128,10 +94,20 @@ def _sample(
         np.array([box.crowd for box in record.boxes], bool),
         np.array([box.area for box in record.boxes], float),
     )
-    name = stem(record.image.name if record.image else parts_of(record.name)[-1])
+    first: dict[tuple[object, ...], int] = {}
+    unique = kept.copy()
+    for index, box in enumerate(record.boxes):
+        key = box.name, box.corners, box.difficult
+        if kept[index] and first.setdefault(key, index) != index:
+            problems.note("repeated boxes, dropped", f"{record.origin}, {box.place}")
+            unique[index] = False
+    name = stem(record.image.name if record.image else file_name(record.name))
     size, digest = (facts.size, facts.digest) if facts else (record.size or (0, 0), b"")
-    signature = facts.signature if facts else None
-    return Sample(name, size, objects[kept], record.image, digest, record.id, signature=signature)
+    return Sample(
+        *(name, size, objects[unique], record.image, digest, record.id),
+        signature=facts.signature if facts else None,
+        with_repeats=objects[kept] if (unique != kept).any() else None,
+    )
 
 
 def _fit_to_image(
@@ -185,11 +161,9 @@ def _refuse_double_annotations(splits: dict[str, list[Record]], problems: Proble
     first: dict[Path | tuple[str, str], Record] = {}
     for split, records in splits.items():
         for record in records:
-            # Without its file, only a COCO entry's name tells that an image is the same.
-            key = record.image or (
-                split,
-                record.name if record.id is not None else str(record.origin),
-            )
+            # Without its file, only its name in a table tells that an image is the same.
+            in_table = record.name != record.origin.name
+            key = record.image or (split, record.name if in_table else str(record.origin))
             if (other := first.setdefault(key, record)) is not record:
                 problems.error(
                     f"{record.origin} and {other.origin} both annotate "
@@ -209,30 +183,6 @@ def _with_distinct_names(samples: list[Sample]) -> list[Sample]:
             for sample in samples
         ]
     return samples
-
-
-def note_copies(splits: dict[str, list[Sample]], problems: Problems) -> None:
-    """Note each image that has a copy or near-copy in an earlier split."""
-    if len(splits) < 2:
-        return
-    samples = [sample for split in SPLITS for sample in splits.get(split, ())]
-    sides = np.repeat(range(len(SPLITS)), [len(splits.get(split, ())) for split in SPLITS])
-    look_alikes = earlier_look_alikes(samples, sides)
-    first: dict[bytes | str, int] = {}
-    for index, (sample, source) in enumerate(zip(samples, roboflow_sources(samples), strict=True)):
-        copy = first.setdefault(sample.digest, index) if sample.digest else index
-        sibling = first.setdefault(source, index) if source else index
-        for other, kind, relation in (
-            (copy, "duplicate images", "is a copy of"),
-            (look_alikes.get(index, index), "near-copies", "looks like"),
-            (sibling, "near-copies by Roboflow name", "is named like"),
-        ):
-            if other != index and sides[other] < sides[index]:
-                problems.note(
-                    f"{kind} in both {SPLITS[sides[other]]} and {SPLITS[sides[index]]}",
-                    f"{sample.origin} {relation} {samples[other].origin}",
-                )
-                break
 
 
 def _note_similar_names(classes: list[str], problems: Problems) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from yolo_lightning.boxes import Objects
-from yolo_lightning.data.checks import Facts, inspect_all, inspect_image
-from yolo_lightning.data.folder import walk
+from yolo_lightning.data.folder import split_of_name, walk
+from yolo_lightning.data.inspection import Facts, inspect_all, inspect_image, note_failures
 from yolo_lightning.data.problems import Problems
 from yolo_lightning.data.records import clean_name
 from yolo_lightning.data.samples import SPLITS, DataSet, Request, Sample
@@ -14,8 +14,6 @@ from yolo_lightning.data.source import DataSource
 from yolo_lightning.errors import UserError
 from yolo_lightning.images import IMAGE_SUFFIXES
 from yolo_lightning.system.run_outputs import run_outputs
-
-_SPLIT_OF = {"valid": "val", "validation": "val", **{name: name for name in SPLITS}}
 
 
 class ClassFolders(DataSource):
@@ -26,7 +24,9 @@ class ClassFolders(DataSource):
     def read(self, request: Request) -> DataSet:
         if not self.root.is_dir():
             raise UserError(f"data.root: there is no folder {self.root}.")
-        named = {_SPLIT_OF.get(each.name.lower()): each for each in _folders(self.root)}
+        # The shortest name comes last and wins: train rather than trainval.
+        folders = sorted(_folders(self.root), key=lambda each: -len(each.name))
+        named = {split_of_name(each.name, allow_other_words=False): each for each in folders}
         # VOC has a class called train.
         has_splits = "train" in named and bool(_folders(named["train"]))
         places = {s: named[s] for s in SPLITS if s in named} if has_splits else {"train": self.root}
@@ -76,13 +76,12 @@ def _samples(
     labels = {name: np.array([label]) for label, name in enumerate(classes)}
     pairs = [(path, labels[name]) for name, paths in images.items() for path in paths]
     easy, samples = np.zeros(1, bool), []
-    inspected = inspect_all(lambda pair: inspect_image(pair[0]), pairs, split)
+    inspected = list(inspect_all(lambda pair: inspect_image(pair[0]), pairs, split))
+    note_failures(inspected, split, problems)
     for (path, label), facts in zip(pairs, inspected, strict=True):
         if isinstance(facts, Facts):
             whole = Objects(np.array([[0, 0, *facts.size]], float), label, easy)
             samples.append(
                 Sample(path.stem, facts.size, whole, path, facts.digest, signature=facts.signature)
             )
-        else:
-            problems.error(str(facts))
     return samples

@@ -6,7 +6,7 @@ import pkgutil
 from pathlib import Path
 from types import ModuleType
 
-from yolo_lightning.data import formats
+from yolo_lightning.data import formats, other_formats
 from yolo_lightning.data.checks import check_splits
 from yolo_lightning.data.folder import Folder
 from yolo_lightning.data.problems import Problems
@@ -14,6 +14,10 @@ from yolo_lightning.data.samples import SPLITS, DataSet, Request
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.data.splits import assign_splits
 from yolo_lightning.errors import UserError
+
+# Their files often lie beside the same labels in another format, which is then the one read.
+_SECOND_CHOICE = ("csv", "cvat", "labelme")
+_ANNOTATION_FILES = (".json", ".yaml", ".yml", ".xml", ".csv", ".tsv")
 
 
 class Custom(DataSource):
@@ -32,24 +36,27 @@ class Custom(DataSource):
         if not root.exists():
             raise UserError(f"data.root: there is no folder {root}.")
         only, root = (root, root.parent) if root.is_file() else (None, root)
-        if only and only.suffix.lower() not in (".json", ".yaml", ".yml"):
+        if only and only.suffix.lower() not in _ANNOTATION_FILES:
             raise UserError(f"data.root: {only} is not a folder. Unpack it if it is an archive.")
         paths = {key: self._path(key, root) for key in ("images", "names", *SPLITS)}
         folder = Folder(root, paths.pop("images"), paths.pop("names"), only)
 
         problems = Problems()
-        reader, files = self._recognise(folder)
+        reader, files = self._recognise(folder, only, problems)
         annotations = reader.read(files, folder, problems)
+        if any(problem.kind == "error" for problem in problems):
+            other_formats.refuse_other_format(files)
         if not annotations.records:
             problems.raise_errors()
             raise UserError(f"data.root: the annotations in {root} list no images.")
-        annotated = {record.image for record in annotations.records}
-        for image in folder.images:
-            if image not in annotated:
-                problems.note("images without annotations, left out", str(image))
 
         given = {split: path for split, path in paths.items() if path}
         splits, source = assign_splits(annotations, folder, given, problems)
+        used = (annotations.records, *splits.values())
+        annotated = {record.image for records in used for record in records}
+        for image in folder.images:
+            if image not in annotated:
+                problems.note("images without annotations, left out", str(image))
         elsewhere = f", images in {folder.image_root}" if folder.image_root != root else ""
         return DataSet(
             f"{reader.NAME} in {root}{elsewhere}; {source}",
@@ -67,25 +74,44 @@ class Custom(DataSource):
                 return Path(os.path.normpath(path))
         raise UserError(f"data.{key}: there is no {value}, here or in {root}.")
 
-    def _recognise(self, folder: Folder) -> tuple[ModuleType, list[Path]]:
+    def _recognise(
+        self, folder: Folder, only: Path | None, problems: Problems
+    ) -> tuple[ModuleType, list[Path]]:
         readers = _readers()
         if self.format:
             if self.format not in readers:
                 raise UserError(f"data.format: {self.format} is not one of {', '.join(readers)}.")
             readers = {self.format: readers[self.format]}
         found = {name: files for name, reader in readers.items() if (files := reader.find(folder))}
+        found = {name: files for name, files in found.items() if only in files} or found
+        if len(first := found.keys() - set(_SECOND_CHOICE)) == 1:
+            for name in sorted(found.keys() - first):
+                message = f"{found.pop(name)[0]} (data.format={name} reads it)"
+                problems.note("annotations in a second format, ignored", message)
         if len(found) > 1:
             examples = " and ".join(f"{readers[n].NAME} ({files[0]})" for n, files in found.items())
             choices = " or ".join(f"data.format={name}" for name in found)
             raise UserError(f"{folder.root} holds {examples}. Choose with {choices}.")
         if not found:
-            raise UserError(
-                f"data.root: found no {' or '.join(reader.NAME for reader in readers.values())} "
-                f"annotations in {folder.root}, and {len(folder.images)} images. "
-                "YOLO labels are known by their images; data.images= gives those a folder."
-            )
+            other_formats.refuse_other_format(folder.files(*other_formats.SUFFIXES))
+            raise UserError(_nothing_found(folder, [reader.NAME for reader in readers.values()]))
         name, files = found.popitem()
         return readers[name], files
+
+
+def _nothing_found(folder: Folder, names: list[str]) -> str:
+    message = (
+        f"data.root: found no annotations in {folder.root} as {' or '.join(names)}, "
+        f"and {len(folder.images)} images."
+    )
+    if tables := folder.files(".csv", ".tsv"):
+        message += f" {tables[0]} has no header with filename, class, xmin, ymin, xmax and ymax."
+    if not folder.images:
+        message += " YOLO labels are known by their images; data.images= gives those a folder."
+    elif texts := folder.files(".txt"):
+        label, image = texts[len(texts) // 2].name, folder.images[len(folder.images) // 2].name
+        message += f" YOLO labels must be named like their images, unlike {label} and {image}."
+    return message
 
 
 def _readers() -> dict[str, ModuleType]:

@@ -11,7 +11,7 @@ from torchvision.datasets.voc import DATASET_YEAR_DICT
 from yolo_lightning.data.checks import check_splits
 from yolo_lightning.data.formats import voc
 from yolo_lightning.data.problems import Problems
-from yolo_lightning.data.records import Record
+from yolo_lightning.data.records import Record, classes_of
 from yolo_lightning.data.samples import DataSet, Request
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.data.text import read_lines
@@ -42,7 +42,7 @@ class Devkit(DataSource):
                 if self.download and not self._is_whole(year, image_set):
                     self._fetch(year, image_set)
             splits[split] = [each for part in lists for each in self._records(*part, problems)]
-        classes = voc.classes_of([record for records in splits.values() for record in records])
+        classes = classes_of([record for records in splits.values() for record in records])
         years = "+".join(map(str, self.years))
         return DataSet(
             f"VOC{years} trainval and VOC2007 test in {self.devkit}",

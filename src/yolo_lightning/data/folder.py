@@ -11,20 +11,20 @@ from urllib.parse import unquote
 
 from yolo_lightning.data.records import clean_name
 from yolo_lightning.errors import UserError
-from yolo_lightning.images import IMAGE_SUFFIXES
+from yolo_lightning.images import IMAGE_SUFFIXES, UNSUPPORTED_SUFFIXES
 from yolo_lightning.system.run_outputs import MARKS, run_outputs
 
 MAX_FILES = 5_000_000
 
 _SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("train", "training", "trainval", "trainset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "validating", "valset"), "val"),
+    **dict.fromkeys(("test", "testing", "testset"), "test"),
 }
 _IMAGE_WORDS = {"images", "image", "img", "imgs", "jpegimages"}
 # Words that may stand beside a split's in a folder name: obj_train_data, but not test_tubes.
 _FILLER = _IMAGE_WORDS | {"obj", "data", "dataset", "set", "split", "labels", "annotations", "xml"}
-_SUFFIXES = IMAGE_SUFFIXES | {".xml", ".txt"}
+_SUFFIXES = IMAGE_SUFFIXES | UNSUPPORTED_SUFFIXES | {".xml", ".txt", ".json"}
 
 
 class Folder:
@@ -53,6 +53,10 @@ class Folder:
                 if beside.is_dir() and (found := _images_in(beside, outputs)):
                     images, self.images = beside, found
                     break
+        # So that a message can say why they are not used, unless they have been converted.
+        if unsupported := self.files(*UNSUPPORTED_SUFFIXES):
+            converted = {path.stem for path in self.images}
+            self.images += [path for path in unsupported if path.stem not in converted]
         self.image_root = images or root
         self.image_index = Index(self.images, root)
 
@@ -95,6 +99,12 @@ def _unreadable(error: OSError) -> None:
     raise UserError(f"{error.filename}: {error.strerror}.")
 
 
+class AmbiguousNameError(UserError):
+    def __init__(self, message: str, candidates: Sequence[Path] = ()) -> None:
+        super().__init__(message)
+        self.candidates = candidates
+
+
 class Index:
     """Finds files by name, whatever the letter case, extension or folders written before it."""
 
@@ -110,12 +120,16 @@ class Index:
                 for part in set(folders_below(path, root)):
                     self.by_folder[key, part].append(path)
 
+    def key(self, name: str) -> str | None:
+        """Under which `by_stem` has the files of this name."""
+        key = stem(name).casefold()
+        # Label Studio writes URLs, and some tools name the labels of a.jpg a.jpg.txt.
+        return next(filter(self.by_stem.__contains__, (key, unquote(key), stem(key))), None)
+
     def find(self, reference: str, near: Path | None = None) -> Path | None:
         """The file that `reference` means when it is written in the file `near`."""
         *written, name = parts_of(reference) or [""]
-        key = stem(name).casefold()
-        if key not in self.by_stem:
-            key = unquote(key)  # Label Studio writes URLs
+        key = self.key(name) or ""
         candidates = self.by_stem.get(key, [])
         if len(candidates) < 2:
             return candidates[0] if candidates else None
@@ -133,20 +147,31 @@ class Index:
                 len(context & {*folders}),
                 any(split_of_name(part) in splits for part in folders),
                 near is not None and path.parent == near.parent,
-                clean_name(path.name) == name,
+                clean_name(path.name) in (name, stem(name)),
                 stem(path.name) == stem(name),
                 not _IMAGE_WORDS.isdisjoint(folders),  # rather than masks
             )
 
-        best, *others = sorted(candidates, key=likeness, reverse=True)
-        if others and likeness(others[0]) == likeness(best):
-            raise UserError(f"{near or 'A name'}: {reference} could be {best} or {others[0]}.")
-        return best
+        ranks = [likeness(path) for path in candidates]
+        top = max(ranks)
+        best = [path for path, rank in zip(candidates, ranks, strict=True) if rank == top]
+        if len(best) > 1:
+            message = f"{near or 'A name'}: {reference} could be {best[0]} or {best[1]}."
+            raise AmbiguousNameError(message, best)
+        return best[0]
 
 
 def parts_of(reference: str) -> list[str]:
-    """A path that any system wrote, in parts."""
+    """A path that any system wrote, or an address, in parts."""
+    if "?d=" in reference:  # Label Studio's local files
+        reference = unquote(reference.partition("?d=")[2])
+    elif "://" in reference:
+        reference = reference.partition("?")[0]
     return [part for part in re.split(r"[\\/]", clean_name(reference)) if part not in ("", ".")]
+
+
+def file_name(reference: str) -> str:
+    return (parts_of(reference) or [reference])[-1]
 
 
 def stem(name: str) -> str:
@@ -169,6 +194,12 @@ def _folders(folder: str, root: str) -> tuple[str, ...]:
 def _shared(a: Sequence[str], b: Sequence[str]) -> int:
     """How many parts two paths begin with alike."""
     return len(list(takewhile(bool, map(str.__eq__, a, b))))
+
+
+def split_of_folders(folders: Sequence[str]) -> str | None:
+    """The split that the innermost of them is named for."""
+    votes = (split_of_name(name, allow_other_words=False) for name in reversed(folders))
+    return next(filter(None, votes), None)
 
 
 @lru_cache(maxsize=4096)

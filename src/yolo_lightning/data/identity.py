@@ -37,8 +37,11 @@ class DataRecord(BaseModel, frozen=True):
         if list(data.classes) != self.classes:
             raise changed_data("its classes are different")
         found: dict[tuple[str, str], list[Sample]] = defaultdict(list)
+        recorded = {key for name in self.splits for key in self._keys(name)}
         for name, samples in data.splits.items():
             for sample in reversed(samples):
+                if sample.with_repeats and _key(sample) not in recorded:
+                    sample = sample.changed(objects=sample.with_repeats)
                 found[_origin(name, data.held_out), _key(sample)].append(sample)
 
         splits: dict[str, list[Sample]] = {name: [] for name in self.splits}

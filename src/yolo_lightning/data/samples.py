@@ -1,5 +1,6 @@
 """A data set as the rest of the package sees it: checked samples, in splits."""
 
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from yolo_lightning.boxes import Objects, Size
 from yolo_lightning.data.problems import Problems
-from yolo_lightning.images import ImageFile
+from yolo_lightning.images import DEFAULT_MAPPING, ImageFile, PixelMapping
 
 SPLITS = ("train", "val", "test")
 
@@ -23,11 +24,24 @@ class Sample:
     id: int | str | None = None  # in COCO JSON
     # Close for near-copies. None until it is taken, and empty if there is nothing to compare.
     signature: bytes | None = field(default=None, kw_only=True, repr=False)
+    mapping: PixelMapping = field(default=DEFAULT_MAPPING, kw_only=True, repr=False)
+    # If repeated boxes were dropped, the objects with them. Older runs recorded those.
+    with_repeats: Objects | None = field(default=None, kw_only=True, repr=False)
 
     def read(self, at_least: int | None = None) -> np.ndarray:
         """The image; see `ImageFile.decode` for `at_least`."""
         assert self.path is not None, "the data set was opened without its images"
-        return ImageFile.open(self.path).decode(at_least)
+        return ImageFile.open(self.path).decode(at_least, self.mapping)
+
+    def with_mapping(self, mapping: PixelMapping) -> "Sample":
+        """The sample as a model with that mapping reads it."""
+        return self if mapping == self.mapping else self.changed(mapping=mapping)
+
+    def changed(self, **fields: object) -> "Sample":
+        """Like `dataclasses.replace`, but a subclass may have an `__init__` of its own."""
+        sample = copy(self)
+        vars(sample).update(fields)
+        return sample
 
     @property
     def fingerprint(self) -> str:

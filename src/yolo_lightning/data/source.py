@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,8 +10,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from yolo_lightning.boxes import Objects
-from yolo_lightning.data.checks import inspect_all, inspect_image, inspect_pixels, note_copies
+from yolo_lightning.data.copies import note_copies
 from yolo_lightning.data.hold_out import hold_out, with_validation
+from yolo_lightning.data.inspection import inspect_all, inspect_image, inspect_pixels, note_failures
 from yolo_lightning.data.problems import Problems
 from yolo_lightning.data.samples import EVERYTHING, SPLITS, DataSet, Request, Sample
 from yolo_lightning.errors import UserError
@@ -88,13 +88,11 @@ def _fault(objects: Objects, known: set[int]) -> str | None:
 
 
 def _identified(samples: list[Sample], split: str, problems: Problems) -> list[Sample]:
-    """The samples, each with a digest and a signature. Those that cannot be read are errors."""
+    """The samples, each with a digest and a signature. Those that cannot be read are reported."""
     if all(map(_is_identified, samples)):
         return samples
     found = list(inspect_all(_identify, samples, split))
-    for each in found:
-        if isinstance(each, UserError):
-            problems.error(str(each))
+    note_failures(found, split, problems)
     return [each for each in found if isinstance(each, Sample)]
 
 
@@ -119,7 +117,4 @@ def _identify(sample: Sample) -> Sample | UserError:
             f"{sample.origin}: the Sample's width and height are {tuple(sample.size)}, "
             f"but the upright image's are {facts.size}."
         )
-    sample = copy(sample)  # not replace(): a subclass may have an __init__ of its own
-    object.__setattr__(sample, "digest", sample.digest or facts.digest)
-    object.__setattr__(sample, "signature", facts.signature)
-    return sample
+    return sample.changed(digest=sample.digest or facts.digest, signature=facts.signature)

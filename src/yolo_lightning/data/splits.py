@@ -1,14 +1,20 @@
 """Which images belong to which split, from the user's keys, the files' own word, or names."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
-from yolo_lightning.data.folder import Folder, Index, folders_below, parts_of, split_of_name
+from yolo_lightning.data.folder import (
+    Folder,
+    folders_below,
+    parts_of,
+    split_of_folders,
+    split_of_name,
+)
 from yolo_lightning.data.problems import Problems
 from yolo_lightning.data.records import Annotations, Record
 from yolo_lightning.data.samples import SPLITS
-from yolo_lightning.data.text import read_lines
+from yolo_lightning.data.split_lists import SplitLists
 from yolo_lightning.errors import UserError
 
 Splits = dict[str, list[Record]]
@@ -21,65 +27,72 @@ def assign_splits(
 ) -> tuple[Splits, str]:
     """The splits, and in words where they came from."""
     records, named = annotations.records, _by_names(annotations.records, folder)
+    lists, originals = SplitLists(records, folder), _originals(records)
     if given:
-        splits, source = _select({k: [v] for k, v in given.items()}, records, folder, problems)
+        splits, source = _select({k: [v] for k, v in given.items()}, records, lists, problems)
     elif declared := _declared_paths(annotations, folder):
-        splits, source = _select(declared, records, folder, problems)
+        splits, source = _select(declared, records, lists, problems)
         for split in annotations.split_paths.keys() - declared.keys():
             if split in named:
                 splits[split] = named[split]
             else:
                 problems.note("splits that are not there", f"{annotations.split_origin}: {split}")
-    elif lists := _list_files(annotations, folder):
-        splits, source = _select(lists, records, folder, problems)
+    elif listed := lists.find(plain_only="train" in named and len(named) > 1):
+        splits, source = _select(listed, records, lists, problems)
     else:
         splits, source = named, "splits by folder and file names" if named else "no splits"
-        if "train" in named and (rest := _rest(records, named)):
+        if "train" in named and (rest := _rest(records, named, originals)):
             raise UserError(
                 f"{named['train'][0].origin} seems to be in a train split, "
                 f"but {rest[0].origin} in none. {_KEYS}"
             )
 
-    rest = _rest(records, splits)
+    rest = _rest(records, splits, originals)
     if "train" not in splits and rest:
         splits["train"], rest = rest, []
     for record in rest:
         problems.note("annotated images in no split, left out", str(record.image or record.origin))
-    return _without_overlap(splits, problems), source
+    return _without_overlap(_without_repeats(splits, originals, problems), problems), source
 
 
-def _rest(records: list[Record], splits: Splits) -> list[Record]:
-    placed = {record for members in splits.values() for record in members}
-    return [record for record in records if record not in placed]
+def _originals(records: list[Record]) -> dict[Record, Record]:
+    """Where several files annotate an image exactly alike, the first of them for each."""
+    counts = Counter(record.image for record in records)
+    first: dict[object, Record] = {}
+    originals = {}
+    for each in (record for record in records if record.image and counts[record.image] > 1):
+        boxes = frozenset((box.name, box.corners, box.difficult) for box in each.boxes)
+        originals[each] = first.setdefault((each.image, each.size, boxes), each)
+    return originals
+
+
+def _rest(records: list[Record], splits: Splits, originals: dict[Record, Record]) -> list[Record]:
+    placed = {originals.get(each, each) for members in splits.values() for each in members}
+    return [record for record in records if originals.get(record, record) not in placed]
+
+
+def _without_repeats(splits: Splits, originals: dict[Record, Record], problems: Problems) -> Splits:
+    kept: dict[Record, Record] = {}
+    result: Splits = {}
+    for split in filter(splits.__contains__, reversed(SPLITS)):  # so a scored image keeps its id
+        members = [kept.setdefault(originals.get(each, each), each) for each in splits[split]]
+        for record, other in zip(splits[split], members, strict=True):
+            if record is not other:
+                message = f"{record.origin} repeats {other.origin} for {record.name}"
+                problems.note("images annotated twice alike, read once", message)
+        result[split] = list(dict.fromkeys(members))
+    return result
 
 
 def _by_names(records: list[Record], folder: Folder) -> Splits:
-    """By a COCO file's name, else by the innermost folder named for a split."""
+    """By what the annotation file says, else by the innermost folder named for a split."""
     splits: Splits = defaultdict(list)
     for record in records:
         places = [*folders_below(record.image or record.origin, folder.root)]
         places += folders_below(record.origin, folder.root)
-        votes = [split_of_name(place, allow_other_words=False) for place in places]
-        votes.append(split_of_name(record.origin.stem) if record.id is not None else None)
-        if split := next(filter(None, reversed(votes)), None):
+        if split := record.split or split_of_folders(places):
             splits[split].append(record)
     return dict(splits)
-
-
-def _list_files(annotations: Annotations, folder: Folder) -> dict[str, list[Path]]:
-    """Files such as train.txt. The devkit's other tasks, and its lists by class, are not ours."""
-    labels = {record.origin for record in annotations.records}
-    lists: dict[str, list[Path]] = defaultdict(list)
-    for path in folder.files(".txt"):
-        task = (
-            path.parent.name.lower() if path.parent.parent.name.lower() == "imagesets" else "main"
-        )
-        if path in labels or task != "main" or path.stem.lower().startswith("train_"):
-            continue
-        if split := split_of_name(path.stem, allow_other_words=False):
-            lists[split].append(path)
-    # trainval.txt joins train.txt, and gives back to val whatever val.txt lists.
-    return dict(lists)
 
 
 def _declared_paths(annotations: Annotations, folder: Folder) -> dict[str, list[Path]]:
@@ -106,14 +119,9 @@ def _within(path: Path, folder: Folder) -> bool:
 
 
 def _select(
-    paths: dict[str, list[Path]], records: list[Record], folder: Folder, problems: Problems
+    paths: dict[str, list[Path]], records: list[Record], lists: SplitLists, problems: Problems
 ) -> tuple[Splits, str]:
     """A path is a folder, an annotation file, or a list of images."""
-    by_place: dict[Path, list[Record]] = defaultdict(list)
-    for record in records:
-        by_place[record.image or record.origin.parent / parts_of(record.name)[-1]].append(record)
-    index, origins = Index(by_place, folder.root), {record.origin for record in records}
-
     splits: Splits = {}
     for split in filter(paths.__contains__, SPLITS):
         members: list[Record] = []
@@ -125,28 +133,19 @@ def _select(
                     for record in records
                     if str(record.origin).startswith(inside) or str(record.image).startswith(inside)
                 ]
-            elif path in origins:
+            elif path in lists.origins:
                 members += [record for record in records if record.origin == path]
             else:
-                members += [
-                    each for place in _listed(path, index, problems) for each in by_place[place]
-                ]
+                members += lists.read(path, problems)
         splits[split] = list(dict.fromkeys(members))
         if not members:
             problems.error(f"{paths[split][0]}: the {split} split has no annotated images.")
-    shown = (f"{k} {', '.join(os.path.relpath(p, folder.root) for p in paths[k])}" for k in splits)
-    return splits, "; ".join(shown)
+    return splits, "; ".join(f"{k} {_shown(paths[k], lists.folder.root)}" for k in splits)
 
 
-def _listed(path: Path, index: Index, problems: Problems) -> list[Path]:
-    places = []
-    with problems.collecting():
-        for number, line in read_lines(path):
-            if place := index.find(line.strip('"'), path):
-                places.append(place)
-            elif not line.startswith("#"):
-                problems.error(f"{path}, line {number}: there is no annotation for {line}.")
-    return places
+def _shown(paths: list[Path], root: Path) -> str:
+    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
+    return ", ".join(os.path.relpath(path, root) for path in paths[:3]) + more
 
 
 def _without_overlap(splits: Splits, problems: Problems) -> Splits:

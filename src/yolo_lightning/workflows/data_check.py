@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from yolo_lightning.data.batches import Augment, BatchDataset
+from yolo_lightning.data.checks import require_objects
 from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.data.statistics import describe, lost_to_collisions
 from yolo_lightning.reporting.drawing import class_colour, draw_boxes, save_image
@@ -54,6 +55,7 @@ def check_data(config: Config, folder: RunFolder) -> dict[str, Any]:
     )
     print(f"Problems: {len(data.problems)}, all in problems.csv. Results: {folder.path}")
     data.problems.raise_errors()
+    require_objects(data)
     return folder.read_results()
 
 

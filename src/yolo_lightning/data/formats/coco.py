@@ -4,11 +4,21 @@ import re
 from pathlib import Path
 from typing import Any
 
-from yolo_lightning.data.folder import Folder
+from yolo_lightning.data.folder import Folder, split_of_name
+from yolo_lightning.data.pairing import Pairing
 from yolo_lightning.data.problems import Problems
-from yolo_lightning.data.records import Annotations, Box, Record, clean_name
+from yolo_lightning.data.records import (
+    Annotations,
+    Box,
+    Corners,
+    Record,
+    clean_name,
+    enclosing,
+    rotated,
+)
 from yolo_lightning.data.text import (
     MAX_TABLE_BYTES,
+    angle,
     declared_size,
     flag,
     numbers,
@@ -38,12 +48,13 @@ def read(files: list[Path], folder: Folder, problems: Problems) -> Annotations:
         with problems.collecting():
             content = read_json(path)
             names = category_names(content, path)
-            records += _records(content, names, path, folder, problems)
+            records += _records(content, names, path, problems)
             for key, name in names.items():
                 ids.setdefault(name, set()).add(key)
     # An id that two files use differently cannot name a class in a results list.
     settled = {name: next(iter(keys)) for name, keys in ids.items() if len(keys) == 1}
     agree = len(set(settled.values())) == len(ids)
+    records = Pairing(folder).with_images(records, problems)
     return Annotations(records, list(ids), settled if agree else {})
 
 
@@ -82,16 +93,19 @@ def category_names(content: Any, path: Path) -> dict[int | str, str]:
     return dict(sorted(names.items(), key=lambda item: (isinstance(item[0], str), item[0])))
 
 
-def corners(entry: dict[str, Any], where: str) -> tuple[float, float, float, float]:
+def corners(entry: dict[str, Any], where: str) -> Corners:
     box, outlines = entry.get("bbox"), entry.get("segmentation")
-    if not box and isinstance(outlines, list) and outlines and isinstance(outlines[0], list):
+    if not box and isinstance(outlines, list) and all(isinstance(o, list) for o in outlines):
         points = numbers((value for outline in outlines for value in outline), where)
         if len(points) >= 4:
-            return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+            return enclosing(points)
     if not isinstance(box, list) or len(box) != 4:
         raise UserError(f'{where}: "bbox" should be [left, top, width, height].')
     left, top, width, height = numbers(box, where)
-    return left, top, left + width, top + height
+    # CVAT gives a turned rectangle as it was before the turn. An outline's box is already right.
+    attributes = entry.get("attributes")
+    turned = isinstance(attributes, dict) and not outlines and angle(attributes.get("rotation"))
+    return rotated((left, top, left + width, top + height), turned)
 
 
 def _may_be_coco(path: Path) -> bool:
@@ -103,7 +117,7 @@ def _may_be_coco(path: Path) -> bool:
 
 
 def _records(
-    content: Any, names: dict[int | str, str], path: Path, folder: Folder, problems: Problems
+    content: Any, names: dict[int | str, str], path: Path, problems: Problems
 ) -> list[Record]:
     records: dict[int | str, Record] = {}
     for image in progress(section(content, "images", path), f"Reading {path.name}"):
@@ -112,7 +126,7 @@ def _records(
             raise UserError(f"{path}: two images have the id {key}.")
         name = str(image.get("file_name") or image.get("coco_url") or key)
         size = declared_size(image.get("width"), image.get("height"))
-        records[key] = Record(path, name, folder.image_index.find(name, path), [], size, id=key)
+        records[key] = Record(path, name, None, [], size, id=key, split=split_of_name(path.stem))
 
     for number, entry in enumerate(content["annotations"], start=1):
         place = f"annotation {entry.get('id', f'number {number}')}"

@@ -3,10 +3,11 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from yolo_lightning.data.folder import Folder, parts_of, stem
+from yolo_lightning.data.folder import Folder, file_name, stem
+from yolo_lightning.data.pairing import Pairing
 from yolo_lightning.data.problems import Problems
-from yolo_lightning.data.records import Annotations, Box, Record, clean_name
-from yolo_lightning.data.text import declared_size, flag, numbers, read_bytes
+from yolo_lightning.data.records import Annotations, Box, Record, classes_of, clean_name, rotated
+from yolo_lightning.data.text import angle, declared_size, flag, numbers, read_start, read_xml
 from yolo_lightning.errors import UserError
 from yolo_lightning.system.progress import progress
 
@@ -24,48 +25,33 @@ def read(files: list[Path], folder: Folder, problems: Problems) -> Annotations:
     records = []
     for path in progress(files, "Reading annotations"):
         with problems.collecting():
-            root = _parse(path)
+            root = read_xml(path)
             if root.tag != "annotation":
                 problems.note("XML that is not an annotation, ignored", str(path))
                 continue
             record = _record(path, root)
             # Files get renamed in pairs, which leaves <filename> behind.
-            written = (parts_of(root.findtext("filename") or "") or [""])[-1]
-            names = [written] if stem(written) == path.stem else [path.name, written]
-            found = (folder.image_index.find(name, path) for name in names)
-            record.image = next(filter(None, found), None)
+            written = file_name(root.findtext("filename") or "")
+            record.references = [written] if stem(written) == path.stem else [path.name, written]
             records.append(record)
+    records = Pairing(folder).with_images(records, problems)
     return Annotations(records, classes_of(records))
 
 
 def read_file(path: Path) -> Record:
-    root = _parse(path)
+    root = read_xml(path)
     if root.tag != "annotation":
         raise UserError(f"{path}: the root element is <{root.tag}>, not VOC's <annotation>.")
     return _record(path, root)
 
 
-def classes_of(records: list[Record]) -> list[str]:
-    return sorted({box.name for record in records for box in record.boxes})
-
-
 def _may_be_voc(path: Path) -> bool:
+    if "<annotations" in read_start(path, 256):  # CVAT's, which may be large
+        return False
     try:
-        return _parse(path).tag == "annotation"
+        return read_xml(path).tag == "annotation"
     except UserError:
         return True  # so that the reader gets to say what is wrong with it
-
-
-def _parse(path: Path) -> ElementTree.Element:
-    try:
-        root = ElementTree.fromstring(read_bytes(path).lstrip(b" \t\r\n"))
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise UserError(
-            f"{path}: this is not well-formed XML in UTF-8 or the encoding it declares: {error}."
-        ) from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()  # without a namespace
-    return root
 
 
 def _record(path: Path, root: ElementTree.Element) -> Record:
@@ -83,6 +69,7 @@ def _record(path: Path, root: ElementTree.Element) -> Record:
         (left, right), (top, bottom) = sorted((left, right)), sorted((top, bottom))
         corners = left - (left < right), top - (top < bottom), right, bottom
         difficult = flag(element.findtext("difficult"), f"{path}, {place}: <difficult>")
-        boxes.append(Box(name, corners, place, difficult))
+        degrees = angle(element.findtext("attributes/attribute[name='rotation']/value"))  # CVAT's
+        boxes.append(Box(name, rotated(corners, degrees), place, difficult))
     size = declared_size(root.findtext("size/width"), root.findtext("size/height"))
     return Record(path, path.name, None, boxes, size)
