@@ -1,9 +1,11 @@
+import cv2
 import numpy as np
 import pytest
 from helpers import write_image
 from PIL import Image
 
 from yolo_lightning import images
+from yolo_lightning.data.samples import Sample
 from yolo_lightning.errors import UserError
 from yolo_lightning.images import ImageFile, as_image, stretch
 
@@ -19,7 +21,7 @@ def difference(a, b):
     return np.abs(np.asarray(a, int) - np.asarray(b, int)).mean()
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "avif"])
 @pytest.mark.parametrize("orientation", STORED)
 def test_every_orientation_comes_out_upright(tmp_path, orientation, suffix):
     exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
@@ -32,7 +34,21 @@ def test_every_orientation_comes_out_upright(tmp_path, orientation, suffix):
 
 
 @pytest.mark.parametrize(
-    "name", ["L.jpg", "P.png", "RGBA.png", "LA.png", "CMYK.jpg", "I;16.png", "I;16.tif", "RGB.webp"]
+    "name",
+    [
+        "L.jpg",
+        "P.png",
+        "RGBA.png",
+        "LA.png",
+        "CMYK.jpg",
+        "I;16.png",
+        "I;16.tif",
+        "RGB.webp",
+        "P.gif",
+        "RGB.avif",
+        "RGB.ppm",
+        "RGB.jp2",
+    ],
 )
 def test_every_kind_of_pixel_becomes_rgb(tmp_path, name):
     mode, grey = name.split(".")[0], UPRIGHT.convert("L")
@@ -45,12 +61,130 @@ def test_every_kind_of_pixel_becomes_rgb(tmp_path, name):
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "bmp"])
-@pytest.mark.parametrize("share", [0, 0.02, 0.6])
-def test_a_truncated_image_is_named(tmp_path, suffix, share):
+@pytest.mark.parametrize("share", [0, 0.02, 0.3])
+def test_an_image_that_is_mostly_missing_is_named(tmp_path, suffix, share):
     path = write_image(tmp_path / f"a.{suffix}", (640, 480))
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
     with pytest.raises(UserError, match=f"a.{suffix}: the image is damaged"):
         ImageFile.open(path).decode(at_least=1)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "progressive.jpg", "a.png"])
+@pytest.mark.parametrize("missing", [2, 60])
+def test_an_image_without_its_last_bytes_is_used(tmp_path, name, missing):
+    path = write_image(tmp_path / name, (320, 240), progressive="progressive" in name)
+    whole = as_image(path)
+    assert not ImageFile.open(path).header.cut_short
+    path.write_bytes(path.read_bytes()[:-missing])
+    assert ImageFile.open(path).header.cut_short
+    assert difference(as_image(path)[:200], whole[:200]) < 1
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+def test_exif_may_be_cut_anywhere(tmp_path, suffix):
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[0x0112] = 6
+    for length in range(6, len(exif.tobytes())):
+        UPRIGHT.save(path, exif=exif.tobytes()[:length])
+        with Image.open(path) as opened:
+            assert as_image(path).shape[1::-1] == ImageFile.open(path).size, length
+            assert np.array_equal(as_image(path), as_image(opened))
+
+
+def scene(ground, thing, dtype, channels=()):
+    pixels = np.full((24, 32, *channels), ground, dtype)
+    pixels[8:16, 8:20] = thing
+    return pixels
+
+
+@pytest.mark.parametrize(
+    ("suffix", "pixels"),
+    [
+        ("png", scene(300, 4000, np.uint16)),
+        ("png", scene(29_300, 29_400, np.uint16)),  # a thermal camera's hundredths of a kelvin
+        ("pgm", scene(10, 1000, np.uint16)),
+        ("tif", scene(-900, 200, np.int16)),
+        ("tif", scene(5, 10**6, np.int32)),
+        ("tif", scene(21.5, 36.6, np.float32)),
+        ("tif", scene(0.01, 0.02, np.float64)),
+    ],
+)
+def test_deep_grey_is_spread_alike_from_any_source(tmp_path, suffix, pixels):
+    pixels[20, 25] = np.nan if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    cv2.imwrite(path := tmp_path / f"a.{suffix}", pixels)
+    image = as_image(path)
+    assert (image[2, 2].tolist(), image[10, 10].tolist()) == ([0] * 3, [255] * 3)
+    for source in pixels, Image.fromarray(pixels):
+        assert np.array_equal(as_image(source), image)
+    assert np.array_equal(Sample("a", (32, 24), None, path).read(8), image)
+
+
+@pytest.mark.parametrize(("suffix", "dtype"), [("png", np.uint16), ("tif", np.float32)])
+def test_deep_colour_keeps_its_channels(tmp_path, suffix, dtype):
+    cv2.imwrite(path := tmp_path / f"a.{suffix}", scene(0, (0, 800, 4000), dtype, (3,)))
+    assert ImageFile.open(path).size == (32, 24)
+    assert as_image(path)[10, 10].tolist() == [255, 51, 0]
+
+
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_deep_and_transparent_images_come_out_upright(tmp_path, orientation, suffix):
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[0x0112] = orientation
+    for pixels in scene(0, 900, np.uint16), scene(0, (9, 9, 9, 255), np.uint8, (4,)):
+        Image.fromarray(pixels).transpose(STORED[orientation]).save(path, exif=exif)
+        assert np.array_equal(as_image(path), as_image(pixels))
+
+
+@pytest.mark.parametrize(
+    "name", ["RGBA.png", "LA.png", "P.png", "RGBA.gif", "RGBA.tif", "RGBA.webp"]
+)
+@pytest.mark.parametrize("ink", [0, 255])
+def test_ink_on_a_transparent_ground_is_visible(tmp_path, name, ink):
+    pixels = scene((ink, ink, ink, 0), (ink, ink, ink, 255), np.uint8, (4,))
+    Image.fromarray(pixels).convert(name.split(".")[0]).save(tmp_path / name, lossless=True)
+    with Image.open(tmp_path / name) as opened:
+        for source in tmp_path / name, opened, pixels:
+            assert np.array_equal(as_image(source), scene(255 - ink, ink, np.uint8, (3,)))
+
+
+def test_the_mapping_of_older_models_is_kept(tmp_path):
+    class Own(Sample):
+        def read(self, at_least=None):
+            return super().read(at_least)
+
+    deep, ink = scene(300, 4000, np.uint16), scene((7, 7, 7, 0), (0, 0, 0, 255), np.uint8, (4,))
+    for pixels, expected in (deep, (1, 15)), (ink, (7, 0)):
+        Image.fromarray(pixels).save(path := tmp_path / "a.png")
+        images = [as_image(each, "high_byte") for each in (path, Image.fromarray(pixels), pixels)]
+        images.append(Own("a", (32, 24), None, path).with_mapping("high_byte").read())
+        for image in images:
+            assert np.array_equal(image, scene(*expected, np.uint8, (3,)))
+
+
+@pytest.mark.parametrize("name", ["RGB.jpg", "L.jpg", "RGB.png", "RGBA.png", "P.png", "1.png"])
+def test_ordinary_images_are_opencvs_pixels(tmp_path, name):
+    UPRIGHT.convert(name.split(".")[0]).save(path := tmp_path / name)
+    assert np.array_equal(as_image(path), cv2.imread(path, cv2.IMREAD_COLOR_RGB))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+@pytest.mark.parametrize("name", ["RGB.jpg", "RGBA.png", "P.gif", "F.tif", "RGB.avif", "RGB.webp"])
+def test_random_damage_gives_pixels_or_a_message(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(images, "MAX_IMAGE_PIXELS", 10**6)
+    UPRIGHT.convert(name.split(".")[0]).save(path := tmp_path / name)
+    whole, rng = np.fromfile(path, np.uint8), np.random.default_rng(0)
+    for trial in range(60):
+        content = whole.copy()
+        content[rng.integers(min(len(whole), 300), size=2)] = rng.integers(256, size=2)
+        content[: rng.integers(len(whole)) if trial % 3 == 0 else None].tofile(path)
+        try:
+            image = as_image(path)
+        except UserError as error:
+            assert name in str(error)
+        else:
+            assert (image.dtype, image.shape[2]) == (np.uint8, 3)
 
 
 def test_an_image_past_the_limit_is_refused_by_its_header(tmp_path, monkeypatch):

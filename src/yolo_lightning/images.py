@@ -6,6 +6,7 @@ An image in memory is upright RGB, uint8, (height, width, 3).
 import io
 import os
 import struct
+import threading
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
+import PIL.ImageFile
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from yolo_lightning.boxes import Size
@@ -34,7 +36,16 @@ MAX_IMAGE_BYTES = 1_000_000_000
 SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that exchange width and height
 
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
-_PILLOW_ERRORS = OSError, SyntaxError, ValueError, TypeError, KeyError, RuntimeError, struct.error
+_PILLOW_ERRORS = (
+    OSError,
+    SyntaxError,
+    ValueError,
+    TypeError,
+    LookupError,
+    RuntimeError,
+    struct.error,
+)
+_LENIENT = threading.Lock()  # held while Pillow's switch for truncated files is changed
 _DECODE_FLAGS = {
     1: cv2.IMREAD_COLOR_RGB,
     2: cv2.IMREAD_COLOR_RGB | cv2.IMREAD_REDUCED_GRAYSCALE_2,
@@ -64,6 +75,7 @@ class Header(NamedTuple):
     bits: int = 8  # of a channel
     transparent: bool = False
     cut_short: bool = False
+    has_exif: bool = False
 
 
 class ImageFile(NamedTuple):
@@ -123,12 +135,12 @@ class ImageFile(NamedTuple):
         return to_rgb(_upright(pixels, header.orientation), mapping)
 
     def _flags(self, at_least: int | None) -> int:
-        if not self.content.startswith(_JPEG_START):
-            return _DECODE_FLAGS[1]
-        fitting = (n for n in _DECODE_FLAGS if at_least and min(self.size) >= n * at_least)
+        shrink = 1
+        if at_least and self.content.startswith(_JPEG_START):
+            shrink = max(n for n in _DECODE_FLAGS if n == 1 or min(self.size) >= n * at_least)
         # OpenCV could find an orientation in damaged EXIF, and the size would then be wrong.
-        as_stored = cv2.IMREAD_IGNORE_ORIENTATION * (self.header.orientation == 1)
-        return _DECODE_FLAGS[max(fitting, default=1)] | as_stored
+        as_stored = self.header.has_exif and self.header.orientation == 1
+        return _DECODE_FLAGS[shrink] | cv2.IMREAD_IGNORE_ORIENTATION * as_stored
 
     def _by_opencv(self, flags: int) -> np.ndarray:
         if (pixels := cv2.imdecode(np.frombuffer(self.content, np.uint8), flags)) is None:
@@ -136,18 +148,22 @@ class ImageFile(NamedTuple):
         return pixels
 
     def _by_pillow(self, mapping: PixelMapping) -> np.ndarray:
-        jpeg = self.content.startswith(_JPEG_START)
-        with Image.open(io.BytesIO(self.content + _JPEG_END * jpeg)) as image:
-            if not self.header.cut_short:
-                return _pixels_of(image, mapping)
-            # Keeps the rows that are there, without setting LOAD_TRUNCATED_IMAGES for everyone.
-            with suppress(OSError):
-                image.load()
-            image.tile = []
-            lower_half = np.asarray(image)[image.height // 2 :]
-            if (lower_half == (128 if jpeg else 0)).all():  # what stands in for missing rows
-                raise UndecodableError.of(self.path)
+        with Image.open(io.BytesIO(self.content)) as image:
+            if self.header.cut_short:
+                _load_truncated(image)
+                missing = 128 if image.format == "JPEG" else 0  # what fills the rows that are lost
+                if (np.asarray(image)[image.height // 2 :] == missing).all():
+                    raise UndecodableError.of(self.path)
             return _pixels_of(image, mapping)
+
+
+def _load_truncated(image: Image.Image) -> None:
+    with _LENIENT:
+        before, PIL.ImageFile.LOAD_TRUNCATED_IMAGES = PIL.ImageFile.LOAD_TRUNCATED_IMAGES, True
+        try:
+            image.load()
+        finally:
+            PIL.ImageFile.LOAD_TRUNCATED_IMAGES = before
 
 
 def _read_header(content: bytes) -> Header:
@@ -172,8 +188,8 @@ def _read_header(content: bytes) -> Header:
             # Not getexif(): it decodes a whole PNG, and heeds XMP, which OpenCV does not.
             exif.load(image.info.get("exif", b""))
             orientation = exif.get(tag.Orientation, 1)
-        transparent = image.has_transparency_data
-        return Header(image.format, image.size, orientation, bits, transparent, cut_short)
+        transparent, has_exif = image.has_transparency_data, "exif" in image.info
+        return Header(image.format, image.size, orientation, bits, transparent, cut_short, has_exif)
 
 
 def _pixels_of(image: Image.Image, mapping: PixelMapping) -> np.ndarray:

@@ -274,13 +274,13 @@ YOLO = {"a.jpg": IMAGE, "classes.txt": NAMES}
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.jpg": IMAGE}, "found no COCO JSON or VOC XML or YOLO text annotations"),
+        ({"a.jpg": IMAGE}, "found no annotations in .* as COCO JSON or CSV or CVAT XML"),
         (YOLO | {"a.txt": LINE + "2 0.5 0.5 0.1 0.1"}, r"a.txt, line 2: unknown class id 2"),
         (YOLO | {"a.txt": "0 24 24 32 24"}, r"a.txt, line 1: 32 looks like pixels"),
         (YOLO | {"a.txt": "0 0,5 0,5 0,1 0,1"}, "a.txt, line 1: .* not a comma"),
         (YOLO | {"a.txt": "0 0.5 0.5 nan 0.1"}, "'nan' is not a number"),
         (YOLO | {"a.txt": "0 0.5 0.5 0.1"}, "found 4 values"),
-        (YOLO | {"a.txt": (LINE, "utf-16")}, "a.txt: the text is not UTF-8"),
+        (YOLO | {"a.txt": (LINE + "# été", "cp1252")}, "a.txt: the text is not UTF-8"),
         (YOLO | {"a.txt": LINE, "classes.txt": "cat\n\ndog"}, "classes.txt, line 2: a blank"),
         (YOLO | {"a.txt": LINE, "obj.names": "dog\ncat"}, "data.names=FILE"),
         (YOLO | {"a.txt": LINE, "data.yaml": "names: [a, b"}, "data.yaml: this is not valid YAML"),
@@ -296,7 +296,10 @@ YOLO = {"a.jpg": IMAGE, "classes.txt": NAMES}
         ({"a.jpg": IMAGE, "a.json": coco("a.jpg", category_id=1)}, "annotation 0: no category"),
         ({"a.jpg": IMAGE, "a.json": coco("a.jpg")[:-9]}, "a.json: this is not valid JSON"),
         ({"a.jpg": IMAGE, "train.json": coco("a.jpg"), "val.json": ""}, "val.json: this is not"),
-        ({"a.jpg": IMAGE, "a.json": coco("a.jpg"), "b.json": coco("a.jpg")}, "both annotate"),
+        (
+            {"a.jpg": IMAGE, "a.json": coco("a.jpg"), "b.json": coco("a.jpg", iscrowd=1)},
+            "both annotate",
+        ),
         (
             {"train/a.jpg": IMAGE, "train/a.xml": XML, "bus/b.jpg": IMAGE, "bus/b.xml": XML},
             "data.train=, data.val= and data.test=",

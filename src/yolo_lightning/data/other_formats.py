@@ -35,7 +35,7 @@ _OTHERS = (
     Other("Datumaro JSON", ".json", r'(?s)"categories"\s*:\s*{.*"items"', _EXPORT),
     Other("SageMaker Ground Truth", ".manifest .jsonl .json", '"source-ref"'),
     Other("PaliGemma or Florence JSONL", ".jsonl", r"<loc_?\d+>", _EXPORT),
-    Other("MIT LabelMe XML", ".xml", r"<polygon>[\s\S]*<pt>", _DATUMARO),
+    Other("MIT LabelMe XML", ".xml", r"<polygon>[\s\S]*<pt\b", _DATUMARO),
     Other("roLabelImg XML", ".xml", "<robndbox>"),
     Other("dlib imglab XML", ".xml", r"<image\s+file="),
     Other("Open Images CSV", ".csv", "ImageID.*LabelName", _DATUMARO),

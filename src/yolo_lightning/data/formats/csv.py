@@ -95,7 +95,8 @@ def _header(text: str) -> Header | None:
                     for key, choices in _NAMES.items()
                     if (present := [name for name in choices.split() if name in names])
                 }
-                if sum(key in columns for key in _CORNERS) >= 3:
+                open_images = {"imageid", "labelname"} <= {*names}  # which is in fractions
+                if sum(key in columns for key in _CORNERS) >= 3 and not open_images:
                     return Header(number, separator, names, columns)
     return None
 
