@@ -119,17 +119,18 @@ class ImageFile(NamedTuple):
         """The pixels. With `at_least`, a JPEG may come smaller, down to that short side, sooner."""
         header = self.header
         plain = header.bits <= 8 and not header.transparent
+        rgba_png = header.format == "PNG" and self.content[25] == 6  # common, so kept fast
         try:
             if header.cut_short or header.format in ("AVIF", "GIF"):
                 pixels = self._by_pillow(mapping)
             elif plain or (mapping == "high_byte" and header.bits <= 16):
                 return self._by_opencv(self._flags(at_least))  # which applies high_byte itself
-            elif header.bits <= 8:  # OpenCV loses some kinds of transparency
+            elif header.bits <= 8 and not rgba_png:  # OpenCV loses some kinds of transparency
                 pixels = self._by_pillow(mapping)
             else:  # Pillow cuts colour down to 8 bits
                 pixels = self._by_opencv(cv2.IMREAD_UNCHANGED)
                 if pixels.ndim == 3:
-                    pixels[..., :3] = pixels[..., 2::-1]
+                    cv2.mixChannels([pixels.copy()], [pixels], [0, 2, 2, 0])  # from BGR
         except (*_PILLOW_ERRORS, cv2.error) as error:
             raise UndecodableError.of(self.path) from error
         return to_rgb(_upright(pixels, header.orientation), mapping)
@@ -236,7 +237,9 @@ def to_rgb(pixels: np.ndarray, mapping: PixelMapping = DEFAULT_MAPPING) -> np.nd
     transparent pixels. `high_byte` keeps the top 8 of 16 bits and ignores transparency.
     """
     pixels = np.atleast_3d(pixels)
-    colour, alpha = pixels[..., :3], pixels[..., 3:]
+    colour, alpha = pixels[..., :3], np.ascontiguousarray(pixels[..., 3:])
+    if alpha.size and pixels.dtype == np.uint8:
+        colour = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)  # far faster than NumPy's copy
     if colour.dtype != np.uint8:
         fixed = mapping == "high_byte" and colour.dtype.kind != "f"
         colour = (colour >> 8).astype(np.uint8) if fixed else _with_contrast(colour)

@@ -96,11 +96,11 @@ def _sample(
     )
     first: dict[tuple[object, ...], int] = {}
     unique = kept.copy()
-    for index, box in enumerate(record.boxes):
+    for row, box in enumerate(record.boxes):
         key = box.name, box.corners, box.difficult
-        if kept[index] and first.setdefault(key, index) != index:
+        if kept[row] and first.setdefault(key, row) != row:
             problems.note("repeated boxes, dropped", f"{record.origin}, {box.place}")
-            unique[index] = False
+            unique[row] = False
     name = stem(record.image.name if record.image else file_name(record.name))
     size, digest = (facts.size, facts.digest) if facts else (record.size or (0, 0), b"")
     return Sample(
