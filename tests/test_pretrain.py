@@ -83,8 +83,8 @@ def test_class_folders_alone_give_up_a_validation_split(data):
 def test_bad_data_is_named(refusal, data):
     assert "data.root is needed" in refusal("pretrain")
     assert "two or more classes" in refusal("pretrain", "data.root=data/train/red")
-    assert "red/x.jpg: the image is damaged" in (
-        write(data / "train/red/x.jpg", "text") and refusal("pretrain", *RUN)
-    )
+    for index in range(60):
+        write(data / f"train/red/x{index}.jpg", "text")
+    assert "red/x0.jpg: the image is damaged" in refusal("pretrain", *RUN)
     write_classes(data / "Valid", 1, ["cyan"])
     assert "cyan: the train split has no such class" in refusal("pretrain", *RUN)

@@ -221,7 +221,6 @@ def test_bad_input_gets_one_message_and_leaves_nothing(refusal, tmp_path, argume
     ("file", "content", "message"),
     [
         ("annotations/4.xml", "<annotation><object>", "4.xml: this is not well-formed XML"),
-        ("images/4.jpg", "nothing", "4.jpg: the image is damaged"),
         ("test.txt", "", "test.txt: the test split has no annotated images"),
     ],
 )

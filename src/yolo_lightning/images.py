@@ -1,4 +1,4 @@
-"""Reading images, and the one preprocessing that every network input goes through.
+"""Reading images.
 
 An image in memory is upright RGB, uint8, (height, width, 3).
 """
@@ -266,12 +266,3 @@ def _with_contrast(pixels: np.ndarray) -> np.ndarray:
     if low == high or (low >= 0 and high <= full_scale and high - low > full_scale / 4):
         low, high = 0, full_scale
     return ((values - low) / (high - low) * 255).round().clip(0, 255).astype(np.uint8)
-
-
-def stretch(image: np.ndarray, side: int) -> np.ndarray:
-    """Resize to a square without keeping the aspect ratio, as the paper does."""
-    # Bilinear sampling alone skips pixels when it shrinks by more than half.
-    while min(image.shape[:2]) >= 2 * side:
-        half = image.shape[1] // 2, image.shape[0] // 2
-        image = cv2.resize(image, half, interpolation=cv2.INTER_LINEAR)
-    return cv2.resize(image, (side, side), interpolation=cv2.INTER_LINEAR)

@@ -4,7 +4,8 @@ from helpers import objects, write_image
 
 from yolo_lightning.data.samples import Sample
 from yolo_lightning.data.shrunk import ShrunkCopies
-from yolo_lightning.images import as_image, stretch
+from yolo_lightning.framing import resize
+from yolo_lightning.images import as_image
 
 
 def photo(path, size=(1600, 1200)):
@@ -13,7 +14,7 @@ def photo(path, size=(1600, 1200)):
 
 def test_a_large_photo_is_decoded_once_and_gives_the_same_pixels(tmp_path):
     sample, copies = photo(tmp_path / "a.jpg"), ShrunkCopies(96, tmp_path / "scratch")
-    expected = ShrunkCopies(96).for_training(sample), stretch(as_image(sample.path), 96)
+    expected = ShrunkCopies(96).for_training(sample), resize(as_image(sample.path), (96, 96))
     assert expected[0].shape == (96, 128, 3)
     for _ in range(2):
         assert np.array_equal(copies.for_training(sample), expected[0])

@@ -53,7 +53,10 @@ class ShrunkCopies:
     def _kept(self, sample: Sample, kind: str, make: Callable[[], np.ndarray]) -> np.ndarray:
         if self.folder is None or not self._is_large(sample):
             return make()
-        path = self.folder / f"{sample.digest.hex()}_{kind}_{self.side}_{self.dense:d}.npy"
+        path = (
+            self.folder
+            / f"{sample.digest.hex()}_{kind}_{self.side}_{self.dense:d}_{sample.mapping}.npy"
+        )
         with suppress(OSError, ValueError, EOFError):  # not there yet, or cut short by a crash
             return np.load(path, "r" if self.dense else None)
         image = make()

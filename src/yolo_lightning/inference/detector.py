@@ -135,9 +135,9 @@ class Detector:
         call, and `classes` keeps the classes of those names.
         """
         if isinstance(source, list | tuple):
-            return list(self.each(source, as_image, min_score, classes))
+            return list(self.each(source, self.read, min_score, classes))
         keep = self._keep(min_score, classes)
-        return self._detect([self._prepare(as_image(source))], *keep)[0]  # type: ignore[arg-type]
+        return self._detect([self._prepare(self.read(source))], *keep)[0]  # type: ignore[arg-type]
 
     def each(
         self,
@@ -172,19 +172,23 @@ class Detector:
         """What each cell predicts for the whole image, before any threshold or NMS."""
         if not isinstance(self.runtime, TorchRuntime):
             raise UserError("An ONNX or OpenVINO export has no raw grid. Load the checkpoint.")
-        prepared = self._prepare(as_image(source))
+        prepared = self._prepare(self.read(source))
         return Grid.of(self.runtime.predict(prepared.input[None]), prepared.size)
 
     def with_best_score(self, source: ImageSource) -> tuple[Detections, float]:
         """An image's detections, and the best score of any box, even one below `min_score`."""
-        prepared = self._prepare(as_image(source))
+        prepared = self._prepare(self.read(source))
         (boxes,), (scores,) = self.runtime(prepared.input[None])
         found = self._select(prepared, boxes, scores, self.min_score)
         return found, float(scores[has_area(boxes)].max(initial=found.scores.max(initial=0)))
 
+    def read(self, source: ImageSource) -> np.ndarray:
+        """An image as RGB, with deep or transparent pixels mapped as they were in training."""
+        return as_image(source, self.runtime.architecture.pixel_mapping)
+
     def draw(self, source: ImageSource, found: Detections | None = None) -> np.ndarray:
         """An RGB copy of the image with `found`, or else its detections, drawn on it."""
-        image = as_image(source)
+        image = self.read(source)
         return draw_detections(image, self(image) if found is None else found)
 
     def _keep(

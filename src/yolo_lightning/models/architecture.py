@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from yolo_lightning.errors import UserError
+from yolo_lightning.images import DEFAULT_MAPPING, PixelMapping
 
 NOT_DENSE = "model=dense has no use for it. experiment=frozen and the other models do."
 CLASSIFIER = {"name": "classifier"}  # the head of a network that is being pretrained
@@ -25,6 +26,7 @@ class Architecture(BaseModel):
     calm_start: bool = False  # begin by predicting a centred box in every cell
     size_scale: PositiveFloat = 1  # on predicted widths and heights; see `resizing.py`
     dense: bool = False  # see `dense_grid.py`; images then keep their proportions
+    pixel_mapping: PixelMapping = DEFAULT_MAPPING  # of deep and transparent images
     # Of RGB values in 0-1. None takes the trunk's.
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None

@@ -41,6 +41,8 @@ def read_header(content: Any, path: Path) -> tuple[Architecture, Provenance]:
     check_version(content, path)
     try:
         architecture = dict(content["architecture"])
+        if content["format_version"] < 3:
+            architecture["pixel_mapping"] = "high_byte"
         if content["format_version"] > 1:
             return Architecture(**architecture), Provenance(**content["provenance"])
         some = "".join(architecture.pop("trained_on", ()))

@@ -167,7 +167,12 @@ class YoloDataModule(LightningDataModule):
         if isinstance(augment, crops.Crops) and augment.size == "auto":
             augment = copy(augment)
             augment.size = crops.choose_size(self.data.splits[split], side)
-        return BatchDataset(self.data.splits[split], side, encode, augment, self.scratch, dense)
+        samples = self.data.splits[split]
+        if module:
+            samples = [
+                each.with_mapping(module.network.architecture.pixel_mapping) for each in samples
+            ]
+        return BatchDataset(samples, side, encode, augment, self.scratch, dense)
 
     def _scoring_loader(self, split: str, cached: bool = False) -> DataLoader[Any]:
         dataset = self._dataset(split, training=False, cached=cached)

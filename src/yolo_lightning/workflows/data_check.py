@@ -10,6 +10,7 @@ from yolo_lightning.data.checks import require_objects
 from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.data.statistics import describe, lost_to_collisions
 from yolo_lightning.reporting.drawing import class_colour, draw_boxes, save_image
+from yolo_lightning.reporting.fonts import class_labels
 from yolo_lightning.reporting.terminal import print_table
 from yolo_lightning.system.components import Config, build
 from yolo_lightning.system.files import write_csv, write_json
@@ -44,7 +45,7 @@ def check_data(config: Config, folder: RunFolder) -> dict[str, Any]:
     write_json(folder.results, results)
     write_csv(folder.path / "problems.csv", [("kind", "message"), *data.problems])
     if train:
-        save_image(folder.plots / "samples.jpg", _sheet(train, data.classes, augment))
+        save_image(folder.plots / "samples.jpg", _sheet(train, class_labels(data.classes), augment))
 
     print(*describe(data), sep="\n")
     totals = "(all)", *map(sum, counts.values())

@@ -81,7 +81,10 @@ class Export(BaseModel):
         count = self.calibration_images if self.precision == "int8" else COMPARED_IMAGES
         samples = _some(next(iter(data.splits.values())), count)  # train, if there is one
         shape = input_size(samples[0].size, architecture.image_size, architecture.dense)
-        images = [resize(sample.read(), shape)[None] for sample in samples]
+        images = [
+            resize(each.with_mapping(architecture.pixel_mapping).read(), shape)[None]
+            for each in samples
+        ]
         compared = np.concatenate(images[:COMPARED_IMAGES])
         check = self._int8_check(data, compared) if self.precision == "int8" else None
 

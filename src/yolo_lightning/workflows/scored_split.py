@@ -49,7 +49,8 @@ class ScoredSplit:
 
     def detect(self, detector: Detector) -> list[Detections]:
         self._translation(detector.classes, "the model")  # fails before the work, if it will
-        found = detector.each(self.samples, lambda sample: sample.read())
+        mapping = detector.runtime.architecture.pixel_mapping
+        found = detector.each(self.samples, lambda sample: sample.with_mapping(mapping).read())
         return self.adopt(list(progress(found, "Detecting", len(self.samples))), "the model")
 
     def adopt(self, detections: list[Detections], source: str) -> list[Detections]:

@@ -11,6 +11,7 @@ from lightning import Trainer
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter
 
 from yolo_lightning.data import crops
+from yolo_lightning.data.checks import require_objects
 from yolo_lightning.data.identity import without_scored_copies
 from yolo_lightning.data.samples import DataSet
 from yolo_lightning.data.source import DataSource
@@ -85,7 +86,9 @@ class Inputs:
                 format1.require_same_data(data, self.config, self.folder)
         else:
             data = without_scored_copies(data)
-        _require_objects(data)
+        if "train" not in data.splits:
+            raise UserError(f"The data has no train split ({data.description}).")
+        require_objects(data)
         return data
 
     def module(self, data: DataSet, saved: SavedRun | None) -> BaseModule:
@@ -228,16 +231,3 @@ class Inputs:
                 for option in part.keys() - takes.keys() - {"name"}:
                     if f"model.{kind}.{option}" not in typed:
                         del part[option]
-
-
-def _require_objects(data: DataSet) -> None:
-    if "train" not in data.splits:
-        raise UserError(f"The data has no train split ({data.description}).")
-    for split, samples in data.splits.items():
-        if all(sample.objects.difficult.all() for sample in samples):
-            raise UserError(
-                f"The {split} split has no objects to find ({data.description}; "
-                f"{len(samples)} images in it)."
-                + " Raise data.val_fraction, or set it to 0."
-                * (data.held_out and split == "val")
-            )
