@@ -12,24 +12,32 @@ import av
 import numpy as np
 import pytest
 from full_disk import files_limited_to
-from helpers import finish, start, wait_for, write, write_image
+from helpers import detections, finish, start, wait_for, write, write_image
 from PIL import Image
 
-from yolo_lightning import Detector
+from yolo_lightning import Detector, UserError
+from yolo_lightning.cli.arguments import for_hydra
+from yolo_lightning.data.folder import walk
+from yolo_lightning.inference.detector import Grid
+from yolo_lightning.inference.frames import read_frames
 from yolo_lightning.inference.live import Window, newest_frames
 from yolo_lightning.inference.video import Frame, VideoFile
+from yolo_lightning.reporting.drawing import class_colour
+from yolo_lightning.reporting.explanation import save_explanation
 from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.workflows.prediction import predict
 
 
-def write_video(path, frames=12, rate=Fraction(30000, 1001), size=(65, 47), rotation=0):
+def write_video(path, frames=12, rate=Fraction(30000, 1001), size=(65, 47), rotation=0, **more):
     """Frame n is grey level 10·n, with a white top left corner."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
+    with av.open(str(path), "w", more.pop("format", None)) as container:
         stream = container.add_stream("libx264", rate, pix_fmt="yuv444p")
         stream.codec_context.width, stream.codec_context.height = size
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if aspect := more.pop("pixel_aspect", None):
+            stream.codec_context.sample_aspect_ratio = aspect
+        if rotation or more:
+            stream.set_display_rotation(rotation, **more)
         for number in range(frames):
             image = np.full((size[1], size[0], 3), 10 * number % 200, np.uint8)
             image[:8, :8] = 255
@@ -160,6 +168,7 @@ def test_it_runs_in_any_thread_and_leaves_signals_as_they_were(checkpoint, tmp_p
     config = dict.fromkeys(["nms_iou", "device", "precision"]) | {
         "trust_code": False,
         "image_size": None,
+        "tiles": "auto",
     }
     config |= {"checkpoint": checkpoint, "source": write_image(tmp_path / "a.png"), "min_score": 0}
     before = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
@@ -169,9 +178,130 @@ def test_it_runs_in_any_thread_and_leaves_signals_as_they_were(checkpoint, tmp_p
         assert pool.submit(predict, config, RunFolder(tmp_path / "there")).result() == here
 
 
-def test_a_phones_video_is_turned_upright(tmp_path):
-    (frame,) = VideoFile(write_video(tmp_path / "a.mp4", frames=1, rotation=-90))
-    assert frame.image.shape == (65, 47, 3) and frame.image[3, -3, 0] > 200  # turned clockwise
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+@pytest.mark.parametrize("flip", [None, "hflip", "vflip"])
+def test_a_phones_video_is_turned_upright(tmp_path, rotation, flip):
+    (stored,) = read_frames(write_video(tmp_path / "a.mp4", frames=1))
+    flips = {flip: True} if flip else {}
+    (frame,) = read_frames(write_video(tmp_path / "b.mp4", frames=1, rotation=rotation, **flips))
+    turned = np.rot90(stored, rotation // 90)  # anticlockwise, and then mirrored
+    assert np.array_equal(frame, np.flip(turned, {None: (), "hflip": 1, "vflip": 0}[flip]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "size", "white", "black"),
+    [
+        ({"hflip": True}, (64, 48), (60, 3), (3, 3)),
+        ({"pixel_aspect": Fraction(2)}, (128, 48), (13, 3), (19, 3)),
+        ({"pixel_aspect": Fraction(1, 2)}, (32, 48), (1, 3), (6, 3)),
+        ({"pixel_aspect": Fraction(2), "rotation": -90}, (48, 128), (44, 13), (44, 19)),
+    ],
+)
+def test_the_output_looks_as_a_player_shows_the_input(
+    command, checkpoint, tmp_path, settings, size, white, black
+):
+    clip = write_video(tmp_path / "a.mp4", frames=1, size=(64, 48), **settings)
+    command(
+        "predict", f"checkpoint={checkpoint}", f"source={clip}", "min_score=1", "hydra.run.dir=o"
+    )
+    assert [(each["width"], each["height"]) for each in logged(tmp_path / "o")] == [size]
+    with av.open(str(tmp_path / "o/videos/a.mp4")) as container:
+        (image,) = (frame.to_image() for frame in container.decode(video=0))
+    assert image.size == size and image.getpixel(white)[0] > 200 > 50 > image.getpixel(black)[0]
+
+
+def test_no_file_is_skipped_in_silence(command, checkpoint, tmp_path, capsys):
+    done = [write_image(tmp_path / "in" / name) for name in ("a.jpg", "b.avif", "c.gif")]
+    for name, kind in ("d.MTS", "mpegts"), ("e.3gp", "3gp"), ("f.h264", "h264"):
+        done.append(write_video(tmp_path / "in" / name, frames=3, format=kind))
+    done.append(tmp_path / "in/moving.gif")
+    Image.new("L", (9, 9)).save(done[-1], save_all=True, append_images=[Image.new("L", (9, 9), 99)])
+    for name in "g.heic", "README", *(f"{n}.txt" for n in range(5)):
+        write(tmp_path / "in" / name, "")
+    command("predict", f"checkpoint={checkpoint}", "source=in", "hydra.run.dir=out")
+    assert {each["source"] for each in logged(tmp_path / "out")} == {*map(str, done)}
+    assert len(list(tmp_path.glob("out/*/*"))) == 7
+    said = capsys.readouterr().err
+    assert all(each in said for each in ("g.heic", "README", "Skipped 5 files (.txt"))
+    assert "moving.gif: only the first of its frames" in said and "c.gif" not in said
+
+
+def test_classes_keeps_a_subset(command, checkpoint, tmp_path):
+    image, detector = write_image(tmp_path / "in/a.png"), Detector.load(checkpoint, min_score=0)
+    write_video(tmp_path / "in/b.mp4", frames=1)
+    kept = detector.classes[1:]
+    settings = "source=in", "min_score=0", f"classes={','.join(kept)}", "hydra.run.dir=out"
+    command("predict", f"checkpoint={checkpoint}", *settings)
+    of_image, of_frame = ([x["class"] for x in e["detections"]] for e in logged(tmp_path / "out"))
+    assert of_image == [name for name in detector(image).names if name in kept]
+    assert {*of_image} == {*of_frame} == {*kept}
+
+
+@pytest.mark.parametrize(
+    ("typed", "parsed"),
+    [
+        ("cat", "['cat']"),
+        ("traffic light, 猫", "['traffic light','猫']"),
+        ("[007,true,men's]", r"['007','true','men\'s']"),
+        ("['a,b',c]", "['a,b',c]"),
+        ("null", "null"),
+    ],
+)
+def test_class_names_stay_text(typed, parsed):
+    assert for_hydra([f"classes={typed}"]) == [f"classes={parsed}"]
+
+
+@pytest.mark.parametrize(
+    ("source", "setting", "message"),
+    [
+        ("a.png", "classes=unicorn", "unicorn"),
+        ("*.mp4", "classes=unicorn", "unicorn"),
+        ("a.png", "classes=[]", "classes: "),
+        ("a.png", "labels=csv", "labels: "),
+        ("a.png", "timeout=3", "timeout does nothing"),
+        ("b.mp4", "labels=coco", "labels is for images"),
+        ("b.mp4", "explain=true", "explain is for images"),
+    ],
+)
+def test_settings_that_cannot_be_honoured(refusal, checkpoint, tmp_path, source, setting, message):
+    write_image(tmp_path / "a.png")
+    write_video(tmp_path / "b.mp4", frames=1)
+    settings = f"checkpoint={checkpoint}", f"source={source}", setting, "hydra.run.dir=out"
+    assert message in refusal("predict", *settings)
+    assert not (tmp_path / "out").exists()
+
+
+def test_explain_draws_a_figure_for_each_image(command, checkpoint, tmp_path):
+    write_image(tmp_path / "in/a.jpg", size=(300, 2))
+    settings = "source=in", "explain=true", "draw=false", "hydra.run.dir=in"
+    command("predict", f"checkpoint={checkpoint}", *settings)
+    assert Image.open(tmp_path / "in/explanations/a.jpg.png").width > 1000
+    assert [*walk(tmp_path)] == [tmp_path / "in/a.jpg"]
+
+
+def test_the_class_map_colours_each_cell_where_it_lies(tmp_path):
+    """In a grid of 2 rows × 3 columns, only the bottom left cell is sure, and of class 1."""
+    confidences, classes = np.zeros((2, 3, 1)), np.tile([0.6, 0.4], (2, 3, 1))
+    confidences[1, 0], classes[1, 0] = 1, (0, 1)
+    grid = Grid(np.zeros((2, 3, 1, 4)), confidences, classes, (30, 30))
+    nothing = detections(classes=("_a", "$\\b$"))
+    save_explanation(tmp_path / "a.png", np.zeros((60, 90, 3), np.uint8), grid, nothing)
+    picture = np.asarray(Image.open(tmp_path / "a.png"))[..., :3].astype(int)
+    matching = np.abs(picture - class_colour(1)).max(-1) < 12
+    y, x = np.median(np.argwhere(matching), axis=0) / matching.shape
+    assert 0 < x < 1 / 6 and 0.7 < y < 0.95
+
+
+def test_a_detector_yields_a_videos_frames(checkpoint, tmp_path):
+    detector, clip = Detector.load(checkpoint), write_video(tmp_path / "a.mp4", frames=11)
+    choice = {"min_score": 0.01, "classes": detector.classes[:1]}
+    pairs = list(detector.video(clip, **choice))
+    assert [frame[30, 30, 0] for frame, _ in pairs] == pytest.approx(range(0, 110, 10), abs=3)
+    for frame, found in pairs:
+        assert {*found.names} == {detector.classes[0]}
+        assert found.boxes == pytest.approx(detector(frame, **choice).boxes, abs=0.01)
+    with pytest.raises(UserError, match=r"b\.mp4: No such file"):
+        list(detector.video(tmp_path / "b.mp4"))
 
 
 def test_a_slow_reader_gets_the_newest_frame():

@@ -1,4 +1,4 @@
-"""Detect objects in images, videos or a camera's stream."""
+"""Detect objects in images, videos, a camera or a network stream."""
 
 from typing import Any
 

@@ -13,7 +13,7 @@ COMMANDS = {
     "pretrain": "train a trunk as a classifier, for train to start from",
     "check_data": "describe a data set and its problems",
     "evaluate": "score a model, or any detector's result files",
-    "predict": "detect objects in images, videos or a camera's stream",
+    "predict": "detect objects in images, videos, a camera or a network stream",
     "export": "write slim weights, ONNX or OpenVINO",
     "report": "compare runs or a sweep",
 }

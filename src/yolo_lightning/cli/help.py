@@ -13,6 +13,7 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from yolo_lightning.cli.config import UNUSED, top_level
+from yolo_lightning.system.addresses import masked
 from yolo_lightning.system.components import Config
 from yolo_lightning.system.presets import CONF
 from yolo_lightning.system.run_folder import flatten
@@ -35,6 +36,8 @@ def print_help(hydra: Hydra, command: str, overrides: Sequence[str]) -> None:
 def explain(error: Exception, hydra: Hydra, command: str, overrides: Sequence[str]) -> str:
     """One of Hydra's errors, in a line."""
     message = str(error).split("\nConfig search path")[0].strip()
+    for each in overrides:
+        message = message.replace(each, masked(each))
     known, typed = (
         set(top_level(command)),
         (each.partition("=")[0].lstrip("+") for each in overrides),

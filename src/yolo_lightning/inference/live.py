@@ -15,8 +15,10 @@ from yolo_lightning.system.names import printable
 
 
 class Camera:
+    live, length = True, None
+
     def __init__(self, index: int) -> None:
-        self.index, self.capture = index, cv2.VideoCapture(index)
+        self.name, self.capture = f"camera {index}", cv2.VideoCapture(index)
         if not self.capture.isOpened():
             raise UserError(f"source: camera {index} is not there, is in use, or is not permitted.")
         rate = self.capture.get(cv2.CAP_PROP_FPS)
@@ -29,7 +31,7 @@ class Camera:
                 yield Frame(cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), time.monotonic() - began)
         finally:
             self.capture.release()
-        raise UserError(f"source: camera {self.index} stopped sending frames.")
+        raise UserError(f"source: {self.name} stopped sending frames.")
 
 
 def newest_frames(frames: Iterable[Frame]) -> Iterator[Frame]:
@@ -42,7 +44,7 @@ def newest_frames(frames: Iterable[Frame]) -> Iterator[Frame]:
         began, failure = time.monotonic(), None
         try:
             for frame in frames:
-                if done.wait(frame.time - (time.monotonic() - began)):  # only a file is ever early
+                if done.wait(frame.time - (time.monotonic() - began)):  # a camera is never early
                     break
                 with arrived:
                     waiting[:] = [frame]

@@ -2,16 +2,19 @@
 
 import glob
 import os
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
+
+from PIL import Image
 
 from yolo_lightning.data.folder import walk
 from yolo_lightning.errors import UserError
 from yolo_lightning.images import IMAGE_SUFFIXES
 from yolo_lightning.inference.video import VIDEO_SUFFIXES
-from yolo_lightning.system.names import MAX_NAME_BYTES, folded, shortened
+from yolo_lightning.system.names import MAX_NAME_BYTES, folded, printable, shortened
 from yolo_lightning.system.run_outputs import run_outputs
 
 
@@ -19,22 +22,45 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def find_inputs(source: str) -> dict[Path, Path]:
-    """Each file, and the name of its output: its path below the folder that all inputs share."""
+def find_inputs(source: str, note: Callable[[str], object] = print) -> dict[Path, Path]:
+    """Each file, and the name of its output: its path below the folder that all inputs share.
+
+    `note` is told of the files that are passed over.
+    """
     literal = Path(source).expanduser()
     if literal.is_file():
         files = [literal]
     else:
-        found = walk(literal) if literal.is_dir() else _matches(literal)
-        files = [file for file in found if file.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES]
+        files, others = [], defaultdict(list)
+        for file in dict.fromkeys(walk(literal) if literal.is_dir() else _matches(literal)):
+            suffix = file.suffix.lower()
+            (files if suffix in IMAGE_SUFFIXES or is_video(file) else others[suffix]).append(file)
+        for suffix, skipped in sorted(others.items()):
+            kind = f"{suffix} is not a known type of image or video" if suffix else "no extension"
+            listed = ", ".join(map(str, skipped[:3])) + ", ..." * (len(skipped) > 3)
+            files_word = "file" if len(skipped) == 1 else "files"
+            note(printable(f"Skipped {len(skipped):,} {files_word} ({kind}): {listed}"))
     if not files:
         raise UserError(f"source: there are no images or videos at {source}.")
 
     files = list(dict.fromkeys(Path(os.path.normpath(file.absolute())) for file in files))
-    shared = os.path.commonpath([file.parent for file in files])
+    shared = shared_folder(files)
     return dict(
         zip(files, _output_names([each.relative_to(shared) for each in files]), strict=True)
     )
+
+
+def shared_folder(files: Iterable[Path]) -> Path:
+    return Path(os.path.commonpath([file.parent for file in files]))
+
+
+def has_more_frames(path: Path) -> bool:
+    """As an animation or a TIFF of many pages does. A JPEG's further images are only previews."""
+    try:
+        with Image.open(path) as image:
+            return image.format != "MPO" and getattr(image, "is_animated", False)
+    except Exception:  # damage after the first frame, which was read
+        return False
 
 
 def _matches(pattern: Path) -> list[Path]:

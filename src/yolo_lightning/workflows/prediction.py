@@ -1,51 +1,69 @@
-"""What `predict` does with images, videos and cameras."""
+"""What `predict` does with images, videos, cameras and streams."""
 
+import shlex
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
-from fractions import Fraction
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from tqdm import tqdm
 
 from yolo_lightning.boxes import Detections
+from yolo_lightning.data.label_writing import WRITERS, Labels
 from yolo_lightning.errors import Stopped, UserError, naming_settings
 from yolo_lightning.images import as_image
 from yolo_lightning.inference.detection_log import DetectionLog
 from yolo_lightning.inference.detector import Detector
-from yolo_lightning.inference.live import Camera, Window, newest_frames
-from yolo_lightning.inference.sources import find_inputs, is_video
-from yolo_lightning.inference.video import Frame, VideoFile, VideoWriter
+from yolo_lightning.inference.frames import frames_of, is_live, open_video
+from yolo_lightning.inference.live import Camera, Window
+from yolo_lightning.inference.sources import find_inputs, has_more_frames, is_video, shared_folder
+from yolo_lightning.inference.stream import TIMEOUT
+from yolo_lightning.inference.video import Frame, Video, VideoFile, VideoWriter
 from yolo_lightning.reporting.drawing import draw_detections, save_image
+from yolo_lightning.system.addresses import masked, scheme_of
 from yolo_lightning.system.components import Config
 from yolo_lightning.system.files import WriteError
-from yolo_lightning.system.names import printable
+from yolo_lightning.system.names import MAX_NAME_BYTES, printable, shortened
 from yolo_lightning.system.progress import progress
 from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.system.run_outputs import record_outputs
 from yolo_lightning.system.signals import handle_signals, restoring_signals
 
-CAMERA = Path("camera.mp4")
+LABELS, EXPLANATIONS = Path("labels"), Path("explanations")
+
+Names = Annotated[
+    list[str], Field(min_length=1), BeforeValidator(lambda x: x if isinstance(x, list) else [x])
+]
 
 
 class Options(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    classes: Names | None = None
     draw: bool = True
+    labels: Literal["yolo", "coco", "voc"] | None = None
+    explain: bool = False
     live: bool = False  # treat a video file as a camera
     show: bool | None = None  # None: when live
+    timeout: float = Field(TIMEOUT, gt=0, le=3600)
 
 
 def predict(config: Config, folder: RunFolder) -> dict[str, Any]:
+    source = str(config["source"])
+    if scheme_of(source):
+        config["source"] = masked(source)  # the config is saved
     with naming_settings():
         options = Options(**config)
+    if options.timeout != TIMEOUT and not scheme_of(source):
+        raise UserError("timeout does nothing unless source is an address, such as rtsp://...")
     keys = "min_score", "nms_iou", "device", "precision", "image_size", "trust_code"
     detector = Detector.load(config["checkpoint"], **{key: config[key] for key in keys})
     config |= {"min_score": detector.min_score, "nms_iou": detector.nms_iou}  # in place of auto
-    predictor = Predictor(detector, folder.path, options)
-    predictor.run(str(config["source"]))
+    predictor = Predictor(detector, source, folder.path, options)
+    predictor.run()
     log = predictor.log
     return {"frames": log.frames, "detections": log.boxes, "best_score": predictor.best_score}
 
@@ -53,38 +71,70 @@ def predict(config: Config, folder: RunFolder) -> dict[str, Any]:
 class Predictor:
     """Writes as it goes, so that memory stays flat and an interruption leaves whole files."""
 
-    def __init__(self, detector: Detector, folder: Path, options: Options) -> None:
-        self.detector, self.folder = detector, folder
-        self.draw, self.live, self.show = options.draw, options.live, options.show
+    def __init__(self, detector: Detector, source: str, folder: Path, options: Options) -> None:
+        self.detector, self.source, self.folder, self.options = detector, source, folder, options
         self.log = DetectionLog(folder / "detections.json")
-        self.drawn: list[Path] = []  # the copies to come, relative to the folder
         self.failures = self.signal = 0
         self.best_score = 0.0
+        # Each input file, and the name of its drawn copy.
+        inputs = {} if is_live(source) else find_inputs(source, _warn)
+        self.images = {path: name for path, name in inputs.items() if not is_video(path)}
+        self.videos = {path: name for path, name in inputs.items() if is_video(path)}
+        self.recording = Path("stream.mp4" if scheme_of(source) else "camera.mp4")
+        self._check()
+        self.labels: Labels | None = None
+        if options.labels:
+            self.root = shared_folder(self.images)
+            names = [path.relative_to(self.root) for path in self.images]
+            classes = [*dict.fromkeys(options.classes or detector.classes)]
+            self.labels = WRITERS[options.labels](folder / LABELS, names, classes)
 
-    def run(self, source: str) -> None:
-        camera = source.isdecimal() and not Path(source).exists()
-        inputs = {} if camera else find_inputs(source)
-        if self.draw:
-            names = [CAMERA] if camera else inputs.values()
-            self.drawn = [("videos" if is_video(name) else "images") / name for name in names]
-        began = time.perf_counter()
+    def run(self) -> None:
+        began, live = time.perf_counter(), self.options.live
         with restoring_signals():
             handle_signals(self._note_signal)
             try:
-                if camera:
-                    device = Camera(int(source))
-                    self._stream(f"camera {source}", device, device.rate, CAMERA, live=True)
-                self._images({path: name for path, name in inputs.items() if not is_video(path)})
-                for path, name in inputs.items():
-                    if is_video(path) and not self.signal:
+                if is_live(self.source):
+                    video = open_video(self.source, self.options.timeout)
+                    live |= video.live
+                    self._frames(video, self.recording)
+                self._images()
+                for path, name in self.videos.items():
+                    if not self.signal:
                         self._video(path, name)
             finally:
                 if self.log.frames:
                     self._summarise(time.perf_counter() - began)
-        if self.signal and not (camera or self.live):  # Ctrl-C is how a live run ends
+        if self.signal and not live:  # Ctrl-C is how a live run ends
             raise Stopped(self.signal)
         if self.failures:
-            raise UserError(f"{self.failures} of {len(inputs)} files could not be read.")
+            total = len(self.images) + len(self.videos)
+            raise UserError(f"{self.failures} of {total} files could not be read.")
+
+    def _check(self) -> None:
+        """Refuse, before any output, the settings that cannot be honoured."""
+        for key, place in ("labels", LABELS), ("explain", EXPLANATIONS):
+            if not getattr(self.options, key):
+                continue
+            if not self.images:
+                raise UserError(f"{key} is for images, and source has none. Save frames as images.")
+            if (self.folder / place).exists():
+                raise UserError(
+                    f"{self.folder / place} is already there. Choose another hydra.run.dir."
+                )
+            if self.videos:
+                _warn(f"{key} is for images, so the videos get only their detections.")
+
+    def _outputs(self) -> list[Path]:
+        """Those that take their names from the inputs, relative to the folder."""
+        files = [LABELS / name for name in self.labels.files()] if self.labels else []
+        if self.options.explain:
+            files += map(_explanation, self.images.values())
+        if self.options.draw:
+            videos = [self.recording] if is_live(self.source) else self.videos.values()
+            files += [Path("images", name) for name in self.images.values()]
+            files += [Path("videos", name) for name in videos]
+        return files
 
     def _note_signal(self, number: int, frame: Any) -> None:
         if self.signal:
@@ -104,67 +154,87 @@ class Predictor:
                 )
             )
         print(f"Results: {self.folder}")
+        if self.labels:
+            places = f"data.root={self.labels.folder}", f"data.images={self.root}"
+            print(printable(f"To use the labels: data=custom {shlex.join(places)}"))
 
-    def _images(self, inputs: dict[Path, Path]) -> None:
-        for path in progress(inputs, "Images"):
-            if self.signal:
-                return
-            try:
-                image = as_image(path)
-            except UserError as error:
-                self._fail(error)
-                continue
-            found = self._detect(image, {"source": str(path)})
-            if self.draw:
-                save_image(self.folder / "images" / inputs[path], draw_detections(image, found))
+    def _images(self) -> None:
+        with closing(self.labels) if self.labels else nullcontext():
+            for path in progress(self.images, "Images"):
+                if self.signal:
+                    return
+                try:
+                    image = as_image(path)
+                except UserError as error:
+                    self._fail(error)
+                else:
+                    self._image(path, image)
+
+    def _image(self, path: Path, image: np.ndarray) -> None:
+        # First, as an export has no grid, and is then refused before any output.
+        grid = self.detector.grid(image) if self.options.explain else None
+        found, name = self._detect(image, {"source": str(path)}), self.images[path]
+        if has_more_frames(path):
+            _warn(f"{printable(str(path))}: only the first of its frames was used.")
+        if self.labels:
+            self.labels.add(path.relative_to(self.root), (image.shape[1], image.shape[0]), found)
+        if self.options.draw:
+            save_image(self.folder / "images" / name, draw_detections(image, found))
+        if grid is not None:
+            from yolo_lightning.reporting.explanation import save_explanation  # imports matplotlib
+
+            save_explanation(self.folder / _explanation(name), image, grid, found)
 
     def _video(self, path: Path, name: Path) -> None:
         try:
-            video = VideoFile(path)
-            self._stream(str(path), video, video.rate, name, self.live, video.length)
+            self._frames(VideoFile(path), name)
         except WriteError:
             raise  # no fault of this video, and the next would fail too
         except UserError as error:
             self._fail(error)
 
-    def _stream(
-        self,
-        source: str,
-        frames: Iterable[Frame],
-        rate: Fraction,
-        name: Path,
-        live: bool,
-        length: int | None = None,
-    ) -> None:
+    def _frames(self, video: Video | Camera, name: Path) -> None:
+        draw, live = self.options.draw, self.options.live or video.live
         with ExitStack() as stack:
-            writer = stack.enter_context(closing(VideoWriter(self.folder / "videos" / name, rate)))
+            writer = VideoWriter(self.folder / "videos" / name, video.rate)
+            stack.enter_context(closing(writer))
             window = None
-            if live if self.show is None else self.show:
-                window = stack.enter_context(closing(Window(Path(source).name)))
+            if live if self.options.show is None else self.options.show:
+                window = stack.enter_context(closing(Window(Path(video.name).name)))
                 if not window.visible:
-                    print("There is no screen to show a window on.", file=sys.stderr)
-            taken: Iterator[Frame] = newest_frames(frames) if live else iter(frames)
-            stack.enter_context(closing(taken))  # type: ignore[type-var]
+                    _warn("There is no screen to show a window on.")
+            frames = stack.enter_context(closing(frames_of(video, live)))
             began = time.perf_counter()
-            bar = progress(taken, printable(name.stem), None if live else length)
+            bar = progress(frames, printable(name.stem), None if live else video.length)
             for number, frame in enumerate(bar):
-                place = {"source": source, "frame": number, "time": round(frame.time, 4)}
+                place = {"source": video.name, "frame": number, "time": round(frame.time, 4)}
                 found = self._detect(frame.image, place)
-                drawn = draw_detections(frame.image, found) if self.draw or window else frame.image
-                if self.draw:
+                drawn = draw_detections(frame.image, found) if draw or window else frame.image
+                if draw:
                     writer.write(Frame(drawn, frame.time))
                 status = f"{(number + 1) / (time.perf_counter() - began):.0f} frames/s"
                 if self.signal or (window and not window.show(drawn, status)):
-                    break
+                    return
+        if video.live:
+            _warn(f"{video.name}: the server ended the stream.")
 
     def _detect(self, image: np.ndarray, place: dict[str, Any]) -> Detections:
-        found, best = self.detector.with_best_score(image)
+        found, best = self.detector.with_best_score(image, classes=self.options.classes)
         self.best_score = max(self.best_score, best)
         if not self.log.frames:
-            record_outputs(self.folder, "predict", self.drawn)
+            record_outputs(self.folder, "predict", self._outputs())
         self.log.add(place | {"width": image.shape[1], "height": image.shape[0]}, found)
         return found
 
     def _fail(self, error: UserError) -> None:
         self.failures += 1
-        tqdm.write(str(error), sys.stderr)
+        _warn(str(error))
+
+
+def _explanation(name: Path) -> Path:
+    """`a.jpg.png`, as `a.png` may be another input's name."""
+    return EXPLANATIONS / name.with_name(f"{shortened(name.name, MAX_NAME_BYTES - 4)}.png")
+
+
+def _warn(message: str) -> None:
+    tqdm.write(message, sys.stderr)
