@@ -84,7 +84,7 @@ def test_the_files_are_as_the_tools_expect(tmp_path):
     with zipfile.ZipFile(tmp_path / "voc/cvat.zip") as archive:
         assert archive.read("ImageSets/Main/default.txt") == b"sub/a.b\n"
         assert b"<xmin>41.00</xmin>" in archive.read("Annotations/sub/a.b.xml")
-    coco = json.loads((tmp_path / "coco/instances.json").read_bytes())
+    coco = json.loads((tmp_path / "coco/annotations/instances_default.json").read_bytes())
     assert coco["images"] == [{"id": 1, "file_name": "sub/a.b.jpg", "width": 160, "height": 120}]
     assert [(x["category_id"], x["bbox"]) for x in coco["annotations"]] == [(2, [40, 30, 60, 60])]
 

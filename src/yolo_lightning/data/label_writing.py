@@ -40,7 +40,7 @@ class Labels:
 
 
 class CocoLabels(Labels):
-    FILE = Path("instances.json")
+    FILE = Path("annotations/instances_default.json")  # as CVAT itself exports it
 
     def __init__(self, folder: Path, images: Sequence[Path], classes: Sequence[str]) -> None:
         super().__init__(folder, images, classes)

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from yolo_lightning.boxes import Detections
 from yolo_lightning.reporting.drawing import class_colour, draw_detections
 from yolo_lightning.reporting.figures import figure
-from yolo_lightning.system.names import printable
+from yolo_lightning.reporting.fonts import class_labels
 
 PANEL = 6.5  # inches, along the image's longer side
 PIXELS = 720  # likewise
@@ -110,18 +110,14 @@ def _class_map(
     opacity = 0.2 + 0.75 * np.sqrt(scores / max(scores.max(), 1e-6))
     axes.pcolormesh(xs, ys, np.dstack([palette[labels], opacity]))
 
-    names = [printable(" ".join(name.split())) for name in classes]
     if min(xs[1], ys[1]) >= ROOMY:
         _lines(axes, xs, ys)
+        short = class_labels(classes, int(xs[1] / 8))
         for (row, column), label in np.ndenumerate(labels):
             text = f"{probabilities[row, column]:.2f}"
             if ys[1] > 1.2 * ROOMY:
-                text = f"{_cut(names[label], int(xs[1] / 8))}\n{text}"
+                text = f"{short[label]}\n{text}"
             x, y = xs[column] + xs[1] / 2, ys[row] + ys[1] / 2
             axes.text(x, y, text, size=8, ha="center", va="center", clip_on=True, in_layout=False)
-    legend = [Patch(color=palette[label], label=_cut(names[label], 24)) for label in named]
+    legend = [Patch(color=palette[label], label=class_labels(classes)[label]) for label in named]
     return legend + [Patch(color="0.5", label="other classes")] * (len(ranked) > len(named))
-
-
-def _cut(name: str, length: int) -> str:
-    return name if len(name) <= length else f"{name[: length - 1]}…"

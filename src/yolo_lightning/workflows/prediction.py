@@ -59,7 +59,7 @@ def predict(config: Config, folder: RunFolder) -> dict[str, Any]:
         options = Options(**config)
     if options.timeout != TIMEOUT and not scheme_of(source):
         raise UserError("timeout does nothing unless source is an address, such as rtsp://...")
-    keys = "min_score", "nms_iou", "device", "precision", "image_size", "trust_code"
+    keys = "min_score", "nms_iou", "device", "precision", "image_size", "tiles", "trust_code"
     detector = Detector.load(config["checkpoint"], **{key: config[key] for key in keys})
     config |= {"min_score": detector.min_score, "nms_iou": detector.nms_iou}  # in place of auto
     predictor = Predictor(detector, source, folder.path, options)
@@ -113,6 +113,7 @@ class Predictor:
 
     def _check(self) -> None:
         """Refuse, before any output, the settings that cannot be honoured."""
+        list(self.detector.each([], as_image, classes=self.options.classes))  # checks the names
         for key, place in ("labels", LABELS), ("explain", EXPLANATIONS):
             if not getattr(self.options, key):
                 continue
@@ -144,7 +145,9 @@ class Predictor:
     def _summarise(self, seconds: float) -> None:
         boxes, frames, best = self.log.boxes, self.log.frames, self.best_score
         print(f"{boxes:,} detections in {frames:,} frames, {frames / seconds:.1f} frames/s")
-        if not boxes:
+        if not boxes and self.options.classes:
+            print(f"Nothing of those classes scored over min_score={self.detector.min_score:g}.")
+        elif not boxes:
             print(
                 f"The best score was {best:.3g}, and min_score is {self.detector.min_score:g}. "
                 + (
@@ -219,7 +222,11 @@ class Predictor:
             _warn(f"{video.name}: the server ended the stream.")
 
     def _detect(self, image: np.ndarray, place: dict[str, Any]) -> Detections:
-        found, best = self.detector.with_best_score(image, classes=self.options.classes)
+        if self.options.classes:
+            found = self.detector(image, classes=self.options.classes)
+            best = float(found.scores.max(initial=0))
+        else:
+            found, best = self.detector.with_best_score(image)
         self.best_score = max(self.best_score, best)
         if not self.log.frames:
             record_outputs(self.folder, "predict", self._outputs())
