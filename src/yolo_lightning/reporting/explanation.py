@@ -40,7 +40,7 @@ def save_explanation(path: Path, image: np.ndarray, grid: Grid, found: Detection
     scale = PIXELS / max(image.shape[:2])
     height, width = (max(1, round(side * scale)) for side in image.shape[:2])
     image = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
-    pale = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) // 2 + 120, cv2.COLOR_GRAY2RGB)
+    pale = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) // 2 + 128, cv2.COLOR_GRAY2RGB)
     detected = draw_detections(image, replace(found, boxes=found.boxes * scale))
     # The cells' edges. The last may lie beyond the image.
     xs, ys = (np.arange(n + 1) * grid.cell[i] * scale for i, n in enumerate((columns, rows)))
@@ -51,7 +51,7 @@ def save_explanation(path: Path, image: np.ndarray, grid: Grid, found: Detection
         f"Detections: {len(found):,}": detected,
     }
     inches = [PANEL * side / PIXELS for side in (width, height)]
-    with figure(2 * max(inches[0], 4) + 0.3, 2 * inches[1] + 1.4, path) as drawing:
+    with figure(2 * max(inches[0], 4) + 0.3, 2 * inches[1] + 1.8, path) as drawing:
         axes = drawing.subplots(2, 2).ravel()
         for each, (title, picture) in zip(axes, panels.items(), strict=True):
             each.imshow(picture, extent=(0, width, height, 0))
@@ -77,7 +77,7 @@ def _boxes(axes: Axes, boxes: np.ndarray, confidences: np.ndarray) -> None:
     order = np.argsort(confidences)  # the best on top
     boxes, confidences = boxes[order], confidences[order]
     weights = confidences.clip(0, 1)
-    faintest = min(0.3, 5 / len(boxes) ** 0.5)  # or thousands of them would hide the image
+    faintest = min(0.3, 3 / len(boxes) ** 0.5)  # or thousands of them would hide the image
     colours = np.zeros((len(boxes), 4))
     colours[:, 3] = faintest + (1 - faintest) * weights
     outlines = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
@@ -107,16 +107,20 @@ def _class_map(
     named = list(ranked)[: MAX_LEGEND - (len(ranked) > MAX_LEGEND)]
     palette = np.full((len(classes), 3), 0.5)
     palette[named] = np.array([class_colour(label) for label in named]) / 255
-    opacity = 0.2 + 0.75 * np.sqrt(scores / max(scores.max(), 1e-6))
+    opacity = 0.12 + 0.83 * (scores / max(scores.max(), 1e-6)) ** 0.7
     axes.pcolormesh(xs, ys, np.dstack([palette[labels], opacity]))
 
     if min(xs[1], ys[1]) >= ROOMY:
         _lines(axes, xs, ys)
-        short = class_labels(classes, int(xs[1] / 8))
+        letters = int(xs[1] / 7.5)
+        short = class_labels(classes, letters)
+        if max(map(len, short)) > letters:  # they came out alike, and were given numbers
+            short = class_labels(classes, max(2, letters - 4))
+        # With one class, or a head that has only scores, every probability is 1.
+        numbers = not np.allclose(probabilities, 1)
         for (row, column), label in np.ndenumerate(labels):
-            text = f"{probabilities[row, column]:.2f}"
-            if ys[1] > 1.2 * ROOMY:
-                text = f"{short[label]}\n{text}"
+            lines = [short[label]] * bool(ys[1] > 1.2 * ROOMY)
+            text = "\n".join(lines + [f"{probabilities[row, column]:.2f}"] * numbers)
             x, y = xs[column] + xs[1] / 2, ys[row] + ys[1] / 2
             axes.text(x, y, text, size=8, ha="center", va="center", clip_on=True, in_layout=False)
     legend = [Patch(color=palette[label], label=class_labels(classes)[label]) for label in named]
