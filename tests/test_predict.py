@@ -18,6 +18,7 @@ from PIL import Image
 from yolo_lightning import Detector, UserError
 from yolo_lightning.cli.arguments import for_hydra
 from yolo_lightning.data.folder import walk
+from yolo_lightning.images import IMAGE_SUFFIXES, as_image
 from yolo_lightning.inference.detector import Grid
 from yolo_lightning.inference.frames import read_frames
 from yolo_lightning.inference.live import Window, newest_frames
@@ -96,7 +97,7 @@ def test_videos_keep_every_frame_and_their_rate(command, checkpoint, tmp_path):
             "yuv420p",
         )
         assert float(video.stream.average_rate) == pytest.approx(29.97, abs=0.05)
-        levels = [frame.image[30, 30, 0] for frame in video]
+        levels = [int(frame.image[30, 30, 0]) for frame in video]
         assert levels == pytest.approx(range(0, 120, 10), abs=4)
 
 
@@ -213,7 +214,7 @@ def test_the_output_looks_as_a_player_shows_the_input(
 def test_no_file_is_skipped_in_silence(command, checkpoint, tmp_path, capsys):
     done = [write_image(tmp_path / "in" / name) for name in ("a.jpg", "b.avif", "c.gif")]
     for name, kind in ("d.MTS", "mpegts"), ("e.3gp", "3gp"), ("f.h264", "h264"):
-        done.append(write_video(tmp_path / "in" / name, frames=3, format=kind))
+        done.append(write_video(tmp_path / "in" / name, format=kind))
     done.append(tmp_path / "in/moving.gif")
     Image.new("L", (9, 9)).save(done[-1], save_all=True, append_images=[Image.new("L", (9, 9), 99)])
     for name in "g.heic", "README", *(f"{n}.txt" for n in range(5)):
@@ -224,6 +225,12 @@ def test_no_file_is_skipped_in_silence(command, checkpoint, tmp_path, capsys):
     said = capsys.readouterr().err
     assert all(each in said for each in ("g.heic", "README", "Skipped 5 files (.txt"))
     assert "moving.gif: only the first of its frames" in said and "c.gif" not in said
+
+
+def test_every_type_of_image_gets_its_drawn_copy(command, checkpoint, tmp_path):
+    names = {write_image(tmp_path / f"in/a{suffix}").name for suffix in IMAGE_SUFFIXES}
+    command("predict", f"checkpoint={checkpoint}", "source=in", "hydra.run.dir=out")
+    assert {as_image(tmp_path / "out/images" / name).shape for name in names} == {(48, 64, 3)}
 
 
 def test_classes_keeps_a_subset(command, checkpoint, tmp_path):
@@ -296,7 +303,7 @@ def test_a_detector_yields_a_videos_frames(checkpoint, tmp_path):
     detector, clip = Detector.load(checkpoint), write_video(tmp_path / "a.mp4", frames=11)
     choice = {"min_score": 0.01, "classes": detector.classes[:1]}
     pairs = list(detector.video(clip, **choice))
-    assert [frame[30, 30, 0] for frame, _ in pairs] == pytest.approx(range(0, 110, 10), abs=3)
+    assert [int(frame[30, 30, 0]) for frame, _ in pairs] == pytest.approx(range(0, 110, 10), abs=3)
     for frame, found in pairs:
         assert {*found.names} == {detector.classes[0]}
         assert found.boxes == pytest.approx(detector(frame, **choice).boxes, abs=0.01)

@@ -122,7 +122,7 @@ def test_a_live_stream_gives_its_frames(server, address):
     stream = Stream(address.format(f"{LOGIN}@{server.place}"))
     frames = list(stream)
     assert stream.live and 0 < frames[-1].time < 10
-    levels = [frame.image[9, 9, 0] for frame in frames]
+    levels = [int(frame.image[9, 9, 0]) for frame in frames]
     assert levels[: FRAMES - 1] == pytest.approx(LEVELS[:-1], abs=4)
 
 
@@ -142,7 +142,7 @@ def test_predict_records_a_stream_and_no_password(
 
 def test_a_recording_on_a_server_gives_every_frame(server):
     frames = list(read_frames(f"http://{LOGIN}@{server.place}/clip.mkv"))
-    assert [frame[9, 9, 0] for frame in frames] == pytest.approx(LEVELS, abs=4)
+    assert [int(frame[9, 9, 0]) for frame in frames] == pytest.approx(LEVELS, abs=4)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def find_inputs(source: str, note: Callable[[str], object] = print) -> dict[Path
     if literal.is_file():
         files = [literal]
     else:
-        files, others = [], defaultdict(list)
+        files, others = [], defaultdict[str, list[Path]](list)
         for file in dict.fromkeys(walk(literal) if literal.is_dir() else _matches(literal)):
             suffix = file.suffix.lower()
             (files if suffix in IMAGE_SUFFIXES or is_video(file) else others[suffix]).append(file)

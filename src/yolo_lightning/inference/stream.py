@@ -62,7 +62,7 @@ class Stream(Video):
             for packet in self.container.demux():  # sound too, which may go on without a picture
                 if self._timed_out():  # some formats report a timeout as their end
                     raise av.ExitError(errno.ETIMEDOUT, "")
-                if packet.stream.index == self.stream.index:
+                if packet.stream_index == self.stream.index:
                     yield packet
         except av.FFmpegError as error:
             # To FFmpeg, a server that hangs up is an error even if it promised no length.
@@ -73,7 +73,7 @@ class Stream(Video):
         if not self.live:
             yield from super()._decoded()
             return
-        for packet in chain(filter(lambda packet: packet.size, self._packets()), [None]):
+        for packet in chain((each for each in self._packets() if each.size), [None]):
             with suppress(av.InvalidDataError):  # as when joining between two key frames
                 yield from self.stream.decode(packet)
 

@@ -106,7 +106,7 @@ class VideoFile(Video):
 
 def _display_matrix(frame: av.VideoFrame) -> list[int]:
     """A phone stores frames sideways or mirrored. (x, y) is shown at (ax + cy, bx + dy)."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
+    matrix: Any = frame.side_data.get("DISPLAYMATRIX")
     return np.frombuffer(matrix, np.int32)[[0, 1, 3, 4]].tolist() if matrix else [1, 0, 0, 1]
 
 
