@@ -1,4 +1,4 @@
-"""The switches of the second recipe, all on together."""
+"""The frozen recipe: the switches of the convolutional head, all on together."""
 
 import signal
 from collections import Counter
@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_weights, results, signal_at, weights
+from helpers import assert_same_weights, results, signal_at, weights, write
 
 from yolo_lightning import Detector
 from yolo_lightning.models.network import Yolo
@@ -14,6 +14,19 @@ from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.training import feature_cache
 
 DATA = "data.train_images=16", "data.val_images=7", "data.test_images=9"
+
+COUNTING = """
+from pathlib import Path
+from yolo_lightning import YoloModule
+
+class Module(YoloModule):
+    def on_train_start(self):
+        self.seen = []
+        self.network.trunk.register_forward_hook(lambda _, __, out: self.seen.append(len(out)))
+
+    def on_train_end(self):
+        Path(__file__).with_name(f"count{self.global_rank}.txt").write_text(str(sum(self.seen)))
+"""
 
 
 @pytest.fixture
@@ -47,8 +60,8 @@ def test_the_trunk_sees_each_view_once(command, run, monkeypatch):
     monkeypatch.setattr(Yolo, "features", counting)
     command("train", *run)
     counts = Counter(image for image in seen if any(image))  # not the blank one that packs weights
-    # The overlap is chosen, and the final score taken, on the validation images themselves.
-    assert sorted(counts.values()) == [1] * (2 * 16 + 9) + [3] * 7
+    # The final score is taken on the validation images themselves.
+    assert sorted(counts.values()) == [1] * (2 * 16 + 9) + [2] * 7
 
 
 def test_the_cache_changes_only_the_rounding(command, run, tmp_path, monkeypatch):
@@ -78,6 +91,14 @@ def test_two_processes_equal_one(command, run, tmp_path):
     command("train", *settings, "hydra.run.dir=one")
     command("train", *settings, "trainer.devices=2", "hydra.run.dir=two")
     assert_same_weights(tmp_path / "one", tmp_path / "two", rtol=1e-3, atol=1e-4)
+
+
+def test_two_processes_divide_the_trunks_work(command, run, tmp_path):
+    write(tmp_path / "counting.py", COUNTING)
+    settings = "trainer.devices=2", "module._target_=counting.Module", "trainer.limit_val_batches=0"
+    command("train", *run, *settings, "hydra.run.dir=run")
+    counts = [int(path.read_text()) for path in sorted(tmp_path.glob("count*.txt"))]
+    assert sum(counts) == 2 * 16 and min(counts) >= 8
 
 
 def test_a_share_of_the_trunk_can_be_frozen(command, run, pretrained, tmp_path):

@@ -7,7 +7,8 @@ from PIL import Image
 from yolo_lightning import images
 from yolo_lightning.data.samples import Sample
 from yolo_lightning.errors import UserError
-from yolo_lightning.images import ImageFile, as_image, stretch
+from yolo_lightning.framing import resize
+from yolo_lightning.images import ImageFile, as_image
 
 UPRIGHT = Image.fromarray(np.uint8([[[200, 0, 0], [0, 200, 0]], [[0, 0, 200], [90, 90, 90]]]))
 UPRIGHT = UPRIGHT.resize((96, 64), Image.Resampling.NEAREST)
@@ -196,13 +197,13 @@ def test_an_image_past_the_limit_is_refused_by_its_header(tmp_path, monkeypatch)
 def test_a_large_jpeg_is_decoded_smaller_to_nearly_the_same_input(tmp_path):
     file = ImageFile.open(write_image(tmp_path / "a.jpg", (1000, 600)))
     assert file.decode(at_least=128).shape == (150, 250, 3)
-    assert difference(stretch(file.decode(128), 128), stretch(file.decode(), 128)) < 1.5
+    assert difference(*(resize(file.decode(n), (128, 128)) for n in (128, None))) < 1.5
 
 
 def test_fine_detail_is_averaged_and_not_skipped():
     stripes = np.zeros((1024, 1024, 3), np.uint8)
     stripes[:, ::8] = 240
-    assert stretch(stripes, 64) == pytest.approx(30, abs=1)
+    assert resize(stripes, (64, 64)) == pytest.approx(30, abs=1)
 
 
 @pytest.mark.parametrize("array", [np.zeros((8, 8, 3)), np.zeros((3, 8, 8), np.uint8), None])

@@ -83,3 +83,13 @@ def test_other_data_is_refused_as_far_as_the_format_can_tell(refusal, expected, 
     else:
         write(write_blocks(tmp_path / "data", 20, first=100) / "classes.txt", "blue\nred")
     assert f"{what} are different" in refusal("train", "resume=finished", "trainer.max_epochs=50")
+
+
+def test_a_model_keeps_the_pixel_mapping_that_it_was_trained_with(checkpoint, tmp_path):
+    old = torch.load(checkpoint) | {"format_version": 2}
+    for key in ("dense", "pixel_mapping"):
+        del old["architecture"][key]
+    torch.save(old, tmp_path / "old.ckpt")
+    twelve_bits = np.arange(4096, dtype=np.uint16).reshape(64, 64)
+    assert Detector.load(tmp_path / "old.ckpt").read(twelve_bits).max() == 15
+    assert Detector.load(checkpoint).read(twelve_bits).max() == 255

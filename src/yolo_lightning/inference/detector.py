@@ -175,12 +175,15 @@ class Detector:
         prepared = self._prepare(self.read(source))
         return Grid.of(self.runtime.predict(prepared.input[None]), prepared.size)
 
-    def with_best_score(self, source: ImageSource) -> tuple[Detections, float]:
+    def with_best_score(
+        self, source: ImageSource, classes: Names | None = None
+    ) -> tuple[Detections, float]:
         """An image's detections, and the best score of any box, even one below `min_score`."""
-        prepared = self._prepare(self.read(source))
+        prepared, (min_score, labels) = self._prepare(self.read(source)), self._keep(None, classes)
         (boxes,), (scores,) = self.runtime(prepared.input[None])
-        found = self._select(prepared, boxes, scores, self.min_score)
-        return found, float(scores[has_area(boxes)].max(initial=found.scores.max(initial=0)))
+        found = self._select(prepared, boxes, scores, min_score, labels)
+        scores = scores[has_area(boxes)][:, slice(None) if labels is None else labels]
+        return found, float(scores.max(initial=found.scores.max(initial=0)))
 
     def read(self, source: ImageSource) -> np.ndarray:
         """An image as RGB, with deep or transparent pixels mapped as they were in training."""
@@ -218,22 +221,25 @@ class Detector:
             for some in (indices[start : start + count] for start in range(0, len(indices), count)):
                 outputs = self.runtime(np.stack([prepared[index].input for index in some]))
                 for index, boxes, scores in zip(some, *outputs, strict=True):
-                    found[index] = self._select(prepared[index], boxes, scores, min_score)
-        ordered = [found[index] for index in range(len(prepared))]
-        return (
-            ordered if labels is None else [each[np.isin(each.labels, labels)] for each in ordered]
-        )
+                    found[index] = self._select(prepared[index], boxes, scores, min_score, labels)
+        return [found[index] for index in range(len(prepared))]
 
     def _select(
-        self, prepared: _Prepared, boxes: np.ndarray, scores: np.ndarray, min_score: float
+        self,
+        prepared: _Prepared,
+        boxes: np.ndarray,
+        scores: np.ndarray,
+        min_score: float,
+        labels: list[int] | None,
     ) -> Detections:
-        return self.search.detections(
+        found = self.search.detections(
             (boxes, scores),
             prepared.size,
             lambda: np.asarray(prepared.image),
             min_score,
             self.nms_iou,
         )
+        return found if labels is None else found[np.isin(found.labels, labels)]
 
 
 @validate_call

@@ -102,7 +102,8 @@ def _quantise_onnx(path: Path, images: Calibration) -> None:
             return next(self.feeds, None)
 
     # In 8 bits, the last layers' outputs would place boxes on a coarse lattice.
-    nodes, last, before_a_layer = require("onnx").load(path).graph.node, [], set()
+    nodes, last = require("onnx").load(path).graph.node, []
+    before_a_layer: set[str] = set()
     for node in reversed(nodes):
         feeds_a_layer = not before_a_layer.isdisjoint(node.output)
         if feeds_a_layer or node.op_type in ("Conv", "Gemm"):

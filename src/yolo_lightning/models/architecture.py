@@ -37,7 +37,7 @@ class Architecture(BaseModel):
         return self.boxes_per_cell * 5 * (not self.dense) + len(self.classes)
 
     def at_size(self, image_size: int) -> "Architecture":
-        return Architecture(**self.model_dump() | {"image_size": image_size})
+        return Architecture.model_validate(self.model_dump() | {"image_size": image_size})
 
     @model_validator(mode="after")
     def _refuse_unused(self) -> "Architecture":

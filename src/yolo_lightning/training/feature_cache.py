@@ -8,6 +8,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,9 @@ from torch.utils.data import Dataset
 
 from yolo_lightning.data.batch import Batch, BatchPlan
 from yolo_lightning.data.batches import BatchDataset
+from yolo_lightning.data.samplers import Share
 from yolo_lightning.errors import UserError
+from yolo_lightning.training.means import from_all_processes
 
 # Half the room, and unlike fp16 no feature is too large for it.
 VIEW_DTYPE = torch.bfloat16
@@ -66,14 +69,8 @@ class FeatureCache(Dataset[Batch | UserError]):
     def __getitem__(self, plan: BatchPlan) -> Batch | UserError:
         seed, epoch = plan.seed or (0, 0)
         view, rows = epoch % self.views, np.array(plan.indices, np.int64)
-        for first in np.unique(rows[~self.done[view, rows]] // GROUP * GROUP):
-            group = slice(first, first + GROUP)
-            made = self.batches[BatchPlan([*range(self.done.shape[1])[group]], (seed, view))]
-            if isinstance(made, UserError):
-                return made
-            assert made.images is not None and made.targets is not None
-            self.features[view, group] = self.compute(made.images).permute(0, 2, 3, 1)
-            self.targets[view, group], self.done[view, group] = made.targets.numpy(), True
+        if not self.done[view].all() and (error := self._fill(seed, view, rows)):
+            return error
         samples = [] if self.batches.augment else [self.batches.samples[row] for row in rows]
         return Batch(
             plan,
@@ -84,3 +81,29 @@ class FeatureCache(Dataset[Batch | UserError]):
             .index_select(0, torch.from_numpy(rows))
             .permute(0, 3, 1, 2),
         )
+
+    def _fill(self, seed: int, view: int, rows: np.ndarray) -> UserError | None:
+        """Processes divide what any of them lacks for this step, and all keep all of it."""
+        lacking = (rows[~self.done[view, rows]] // GROUP * GROUP).tolist()
+        firsts, share = sorted(set(chain(*from_all_processes(lacking)))), Share.current()
+        for start in range(0, len(firsts), share.world_size):
+            groups = [
+                slice(first, first + GROUP) for first in firsts[start : start + share.world_size]
+            ]
+            mine = (
+                self._compute(seed, view, groups[share.rank]) if share.rank < len(groups) else None
+            )
+            for group, made in zip(groups, from_all_processes(mine), strict=False):
+                if not isinstance(made, tuple):
+                    return made
+                self.features[view, group], self.targets[view, group] = made
+                self.done[view, group] = True
+        return None
+
+    def _compute(self, seed: int, view: int, group: slice) -> tuple[Tensor, np.ndarray] | UserError:
+        made = self.batches[BatchPlan([*range(self.done.shape[1])[group]], (seed, view))]
+        if isinstance(made, UserError):
+            return made
+        assert made.images is not None and made.targets is not None
+        features = self.compute(made.images).permute(0, 2, 3, 1)
+        return features.to("cpu", self.features.dtype), made.targets.numpy()

@@ -144,7 +144,7 @@ class YoloModule(BaseModule):
 
     def detections(self, prediction: AnyPrediction, batch: Batch) -> list[Detections]:
         outputs = zip(*_on_host(prediction), strict=True)
-        originals: Any = batch.originals or [None] * len(batch)
+        originals = batch.originals or len(batch) * (_no_original,)
         return [
             self.search.detections(*each, self.scoring.min_score, self.nms_iou)
             for each in zip(outputs, batch.sizes, originals, strict=True)
@@ -224,6 +224,10 @@ class _OnHost(list[Detections]):
 
     def to(self, *_: Any, **__: Any) -> "_OnHost":
         return self
+
+
+def _no_original() -> np.ndarray:
+    raise UserError("This image needs tiles, but its Batch has no `originals`.")
 
 
 def _on_host(prediction: AnyPrediction) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,6 @@ from tqdm import tqdm
 from yolo_lightning.boxes import Detections
 from yolo_lightning.data.label_writing import WRITERS, Labels
 from yolo_lightning.errors import Stopped, UserError, naming_settings
-from yolo_lightning.images import as_image
 from yolo_lightning.inference.detection_log import DetectionLog
 from yolo_lightning.inference.detector import Detector
 from yolo_lightning.inference.frames import frames_of, is_live, open_video
@@ -113,7 +112,7 @@ class Predictor:
 
     def _check(self) -> None:
         """Refuse, before any output, the settings that cannot be honoured."""
-        list(self.detector.each([], as_image, classes=self.options.classes))  # checks the names
+        self.detector([], classes=self.options.classes)  # checks the names
         for key, place in ("labels", LABELS), ("explain", EXPLANATIONS):
             if not getattr(self.options, key):
                 continue
@@ -145,9 +144,7 @@ class Predictor:
     def _summarise(self, seconds: float) -> None:
         boxes, frames, best = self.log.boxes, self.log.frames, self.best_score
         print(f"{boxes:,} detections in {frames:,} frames, {frames / seconds:.1f} frames/s")
-        if not boxes and self.options.classes:
-            print(f"Nothing of those classes scored over min_score={self.detector.min_score:g}.")
-        elif not boxes:
+        if not boxes:
             print(
                 f"The best score was {best:.3g}, and min_score is {self.detector.min_score:g}. "
                 + (
@@ -167,7 +164,7 @@ class Predictor:
                 if self.signal:
                     return
                 try:
-                    image = as_image(path)
+                    image = self.detector.read(path)
                 except UserError as error:
                     self._fail(error)
                 else:
@@ -222,11 +219,7 @@ class Predictor:
             _warn(f"{video.name}: the server ended the stream.")
 
     def _detect(self, image: np.ndarray, place: dict[str, Any]) -> Detections:
-        if self.options.classes:
-            found = self.detector(image, classes=self.options.classes)
-            best = float(found.scores.max(initial=0))
-        else:
-            found, best = self.detector.with_best_score(image)
+        found, best = self.detector.with_best_score(image, self.options.classes)
         self.best_score = max(self.best_score, best)
         if not self.log.frames:
             record_outputs(self.folder, "predict", self._outputs())

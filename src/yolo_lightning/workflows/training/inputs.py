@@ -147,7 +147,7 @@ class Inputs:
         )
         if not settings.get("fast_dev_run"):
             trainer.fit_loop.max_epochs = settings["max_epochs"]
-            trainer.check_val_every_n_epoch = settings["check_val_every_n_epoch"] or 1  # type: ignore[attr-defined]
+            trainer.check_val_every_n_epoch = settings["check_val_every_n_epoch"] or 1
 
     def network(self, path: Path) -> Yolo:
         """From one of the run's own checkpoints, which may import what the config names."""
