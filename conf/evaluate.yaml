@@ -17,4 +17,5 @@ suspect_labels: 12  # pictures; suspect_labels.csv lists them all
 device: null
 precision: null
 image_size: null  # the model's own
+tiles: auto
 trust_code: false

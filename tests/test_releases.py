@@ -4,6 +4,7 @@ import json
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import assert_same_weights, contents, results, weights, write, write_blocks

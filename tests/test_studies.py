@@ -59,7 +59,7 @@ def test_ladder(study, data, pretrained, tmp_path):
     assert reported(tmp_path, "experiment") == dict.fromkeys(steps, "1 finished")
 
 
-def test_the_ladder_climbs_from_the_paper_to_finetune():
+def test_the_ladder_climbs_from_the_paper_to_frozen():
     def settings(*overrides):
         search = f"hydra.searchpath=[file://{STUDIES / 'ladder'}]"
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):

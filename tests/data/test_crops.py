@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import objects
 
-from yolo_lightning.data.crops import Crops, choose_size
+from yolo_lightning.data.crops import Crops, choose_image_size, choose_size
 from yolo_lightning.data.samples import Sample
 
 
@@ -50,3 +50,16 @@ def test_odd_images_without_objects(size):
 )
 def test_a_crop_has_room_for_the_objects(width, side, expected):
     assert choose_size([Sample("", (1000, 1000), objects((0, 0, 0, width, 20)))], side) == expected
+
+
+@pytest.mark.parametrize(
+    ("sides", "expected"), [([700], 192), ([100], 448), ([200, 200, 50], 512), ([5], 1504)]
+)
+def test_the_input_is_just_large_enough_for_the_objects(sides, expected):
+    labelled = objects(*((side, 0, 0, side, side) for side in sides))  # each size is a class
+    assert choose_image_size([Sample("", (1000, 1000), labelled)]) == expected
+
+
+def test_check_data_draws_crops(command, tmp_path):
+    command("check_data", "augment=crops", "data.train_images=8", "hydra.run.dir=run")
+    assert (tmp_path / "run/plots/samples.jpg").stat().st_size > 10_000

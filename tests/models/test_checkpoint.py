@@ -44,7 +44,7 @@ def test_a_truncated_checkpoint_is_named(path, share):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ({"format_version": 3}, "has format 3, and this release reads up to 2"),
+        ({"format_version": 4}, "has format 4, and this release reads up to 3"),
         ({"state_dict": {}}, "not a yolo_lightning checkpoint"),
         ({"format_version": 1, "architecture": Path()}, "not a checkpoint"),  # needs unpickling
         ({"format_version": 1}, "do not agree"),

@@ -20,7 +20,7 @@ PATH_KEYS = ("data.root", "init_from", "resume", "checkpoint", "detections", "re
 _FOR_TRAINING = dict.fromkeys(
     ("trainer", "data.image_size", "data.batch_size", "data.workers"), "it is a setting of training"
 )
-_OWN_SIZE = {"data.image_size": "a model has its own. image_size= changes a convolutional model's"}
+_OWN_SIZE = {"data.image_size": "a model has its own. image_size= changes it"}
 # What a command gets from the groups that it shares with `train`, and why it has no use for it.
 UNUSED = {
     "check_data": _FOR_TRAINING,
@@ -34,7 +34,9 @@ UNUSED = {
 # Settings that do something only beside another.
 _NEEDS = {
     "evaluate": {
-        **dict.fromkeys(("device", "precision", "image_size", "metric.min_score"), "checkpoint"),
+        **dict.fromkeys(
+            ("device", "precision", "image_size", "tiles", "metric.min_score"), "checkpoint"
+        ),
         "rescore_weight": "rescore",
     }
 }

@@ -1,6 +1,7 @@
 """Not in the paper: training on pieces of images, which cost the same however large those are."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -8,11 +9,14 @@ from pydantic import Field, validate_call
 
 from yolo_lightning.data.augment import Augmentation
 from yolo_lightning.data.samples import Sample
-from yolo_lightning.data.statistics import object_shapes
-from yolo_lightning.framing import GREY, STEP, TILE, mean_side, resize, size_of
+from yolo_lightning.data.statistics import object_shapes, object_sides, typical_sizes
+from yolo_lightning.framing import GREY, MAX_SIDE, STEP, TILE, mean_side, resize, size_of
 
 MIN_VISIBLE = 0.25  # of an object's area
 USUAL, LARGEST = 256, 640  # of the crops that `auto` chooses
+TYPICAL_OBJECT, SMALLEST_CLASS = 44, 26  # the median object's side that is aimed at, in pixels
+MIN_SIDE = 192
+MAX_ENLARGEMENT = 1.5
 
 
 class Crops(Augmentation):
@@ -41,6 +45,12 @@ class Crops(Augmentation):
         )
         self.size, self.zoom, self.stretch, self.focus = size, zoom, stretch, focus
 
+    def sized(self, samples: Sequence[Sample], side: int) -> "Crops":
+        """With a value in the place of `auto`."""
+        crops = copy(self)
+        crops.size = choose_size(samples, side) if self.size == "auto" else self.size
+        return crops
+
     def crop(
         self,
         image: np.ndarray,
@@ -50,7 +60,7 @@ class Crops(Augmentation):
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Boxes are in fractions. Without zoom, the whole image would have `side` as mean side."""
-        assert self.size != "auto", "the data module chooses it"
+        assert self.size != "auto", "see `sized`"
         size, source = self.size, np.array(size_of(image))
         stretch = self.stretch ** (rng.uniform(-1, 1) * np.array([1, -1]))
         scale = side / mean_side(size_of(image)) * self.zoom ** rng.uniform(-1, 1) * stretch
@@ -78,8 +88,22 @@ class Crops(Augmentation):
         return result, seen[kept].reshape(-1, 4) / size, labels[kept]
 
 
+def choose_image_size(samples: Sequence[Sample]) -> int:
+    """Just large enough for the objects: the smaller the input, the more of them a crop holds."""
+    sides, labels = object_sides(samples)
+    if not len(sides):
+        return MIN_SIDE
+    medians = [np.median(sides[labels == label]) for label in np.unique(labels)]
+    # With many classes, a rare one does not decide for all.
+    small = np.percentile(medians, 10, method="lower")
+    wanted = max(TYPICAL_OBJECT / np.median(sides), SMALLEST_CLASS / small)
+    most = min(MAX_ENLARGEMENT * (typical_sizes(samples)["typical_image"] or 0), MAX_SIDE)
+    return round(max(min(wanted, most), MIN_SIDE) / STEP) * STEP
+
+
 def choose_size(samples: Sequence[Sample], side: int) -> int:
     """Room for nearly every object, but not much more than the image."""
-    longest = np.percentile(object_shapes(samples)[0].max(axis=1), 95) * side
+    shapes = object_shapes(samples)[0]
+    longest = np.percentile(shapes.max(axis=1), 95) * side if len(shapes) else 0
     size = min(max(1.25 * longest, USUAL), max(side, longest), LARGEST)
     return max(2, round(size / STEP)) * STEP

@@ -3,7 +3,6 @@
 import os
 import signal
 import tempfile
-from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -164,9 +163,8 @@ class YoloDataModule(LightningDataModule):
                 f"image_size is {side} for the data and {module.image_size} for the module. "
                 "Give both the same."
             )
-        if isinstance(augment, crops.Crops) and augment.size == "auto":
-            augment = copy(augment)
-            augment.size = crops.choose_size(self.data.splits[split], side)
+        if isinstance(augment, crops.Crops):
+            augment = augment.sized(self.data.splits[split], side)
         samples = self.data.splits[split]
         if module:
             samples = [

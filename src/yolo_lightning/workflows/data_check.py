@@ -7,8 +7,10 @@ import numpy as np
 
 from yolo_lightning.data.batches import Augment, BatchDataset
 from yolo_lightning.data.checks import require_objects
+from yolo_lightning.data.crops import Crops, choose_image_size
 from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.data.statistics import describe, lost_to_collisions
+from yolo_lightning.framing import resize
 from yolo_lightning.reporting.drawing import class_colour, draw_boxes, save_image
 from yolo_lightning.reporting.fonts import class_labels
 from yolo_lightning.reporting.terminal import print_table
@@ -69,12 +71,18 @@ def _sheet(samples: Sequence[Sample], classes: Sequence[str], augment: Augment) 
     """A row of images as they are labelled, over rows of them as training sees them."""
     chosen = np.random.default_rng(0).permutation(len(samples))[:COLUMNS]
     rows, no_target = [], lambda boxes, labels: labels
+    side, cropping = TILE, isinstance(augment, Crops)
+    if isinstance(augment, Crops):
+        side = choose_image_size(samples)
+        augment = augment.sized(samples, side)
     for row in range(1 + AUGMENTED_ROWS):
-        batches, tiles = BatchDataset(samples, TILE, no_target, augment if row else None), []
+        batches, tiles = BatchDataset(samples, TILE, no_target), []
+        if row:
+            batches = BatchDataset(samples, side, no_target, augment, dense=cropping)
         for index in chosen:
             image, boxes, labels = batches.labelled(index, (row,))
             captions, colours = [classes[n] for n in labels], [class_colour(n) for n in labels]
-            tile = draw_boxes(image, boxes * TILE, captions, colours)
+            tile = draw_boxes(resize(image, (TILE, TILE)), boxes * TILE, captions, colours)
             tiles.append(np.pad(tile, ((2, 2 if row else 14), (2, 2), (0, 0)), constant_values=255))
         rows.append(np.hstack(tiles))
     return np.vstack(rows)

@@ -79,6 +79,7 @@ class Evaluation(BaseModel):
     device: str | None
     precision: Precision | None
     image_size: PositiveInt | None
+    tiles: Tiles
     trust_code: bool
 
     @field_validator("classes", mode="before")
@@ -138,6 +139,7 @@ class Evaluation(BaseModel):
             device=self.device,
             precision=self.precision,
             image_size=self.image_size,
+            tiles=self.tiles,
             trust_code=self.trust_code,
         )
 

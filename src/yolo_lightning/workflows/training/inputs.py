@@ -211,7 +211,7 @@ class Inputs:
         self.choose("model.grid_size", lambda: autosize.choose_grid(samples))
         self.choose("model.trunk.drop_stages", lambda: autosize.choose_dropped_stages(samples))
         if self.dense:
-            self.choose("data.image_size", lambda: budget.choose_image_size(samples))
+            self.choose("data.image_size", lambda: crops.choose_image_size(samples))
         elif isinstance(model.get("grid_size"), int):
             self.choose("data.image_size", lambda: autosize.choose_image_size(model["grid_size"]))
 
