@@ -58,7 +58,7 @@ def test_the_commands_and_exports_take_it(command, tmp_path):
     ("settings", "side", "message"),
     [
         ({}, 100, "multiples of 8 px"),
-        ({"head": tiny_architecture().head}, 96, "its head is not"),
+        ({"head": tiny_architecture().head}, 96, "its head is neither"),
         ({"trunk": {"name": "timm", "model": "test_vit"}}, 96, "weights for each position"),
     ],
 )

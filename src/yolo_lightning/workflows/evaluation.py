@@ -21,6 +21,7 @@ from yolo_lightning.data.statistics import describe
 from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.grid import suppress
 from yolo_lightning.inference.detector import MIN_SCORE, Detector
+from yolo_lightning.inference.search import Tiles
 from yolo_lightning.metrics.coco import summary
 from yolo_lightning.metrics.error_types import TYPES, VOC_SIMILAR
 from yolo_lightning.metrics.operating_point import OperatingPoint, at_threshold, best_f1
