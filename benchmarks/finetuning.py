@@ -1,6 +1,6 @@
 """`experiment=finetune` on each of some folders: its scores by COCO's rule, time and memory.
 
-    python benchmarks/finetuning.py FOLDER [FOLDER ...] [--split val] [--set KEY=VALUE ...]
+    python benchmarks/finetuning.py FOLDER [FOLDER ...] [--split val] [--keep DIR] [--set KEY=VALUE ...]
 
 A row is scored on the folder's test split if it has one. While tuning, use `--split val`, which
 prints no test score. The time is the whole command's, and the memory its peak.
@@ -19,10 +19,17 @@ def row(data: Path, split: str, settings: list[str], place: Path) -> str:
     run, scored = RunFolder(place / "run"), RunFolder(place / "scored")
     source = "data=custom", f"data.root={data}"
     cost = command("train", "experiment=finetune", *source, *settings, f"hydra.run.dir={run.path}")
-    scoring = f"checkpoint={run.path}", f"split={split}", "metric.protocol=coco"
-    command("evaluate", *scoring, *source, f"hydra.run.dir={scored.path}")
-    results = scored.read_results()
-    figures = [f"{results['coco'][key]:.3f}" for key in ("ap50", "ap")]
+    results = run.read_results()
+    if split not in ("auto", results["split"]):
+        command(
+            "evaluate",
+            f"checkpoint={run.path}",
+            f"split={split}",
+            *source,
+            f"hydra.run.dir={scored.path}",
+        )
+        results = scored.read_results()
+    figures = [f"{results['coco'][key]:.3f}" for key in ("ap50", "ap")] + [f"{results['map']:.3f}"]
     cells = data.name, f"{results['split']}, {results['images']} images", *figures
     return f"| {' | '.join(cells)} | {cost.seconds / 60:.1f} min | {cost.gigabytes:.1f} GB |"
 
@@ -32,8 +39,10 @@ if __name__ == "__main__":
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--split", default="auto", choices=["auto", "val", "test"])
     parser.add_argument("--set", nargs="*", default=[], help="further settings of train")
+    parser.add_argument("--keep", type=Path, help="a folder in which the runs stay")
     arguments = parser.parse_args()
-    print("| Data | Split | AP50 | AP | Time | Memory |\n|---|---|---|---|---|---|")
+    print("| Data | Split | AP50 | AP | 11-point | Time | Memory |\n|---|---|---|---|---|---|---|")
     for folder in arguments.folders:
         with tempfile.TemporaryDirectory() as place:
-            print(row(folder.absolute(), arguments.split, arguments.set, Path(place)), flush=True)
+            runs = (arguments.keep or Path(place)).absolute() / folder.absolute().name
+            print(row(folder.absolute(), arguments.split, arguments.set, runs), flush=True)

@@ -3,7 +3,7 @@
 defaults:
   - override /model: dense
   - override /loss: aligned
-  - override /optimizer: adamw
+  - override /optimizer: muon
   - override /schedule: linear
   - override /augment: crops
 
@@ -16,9 +16,6 @@ data:
   batch_size: auto
 metric:
   nms_iou: auto
-optimizer:
-  lr: 2.0e-3
-  betas: [0.9, 0.99]
 trainer:
   max_epochs: auto
   check_val_every_n_epoch: auto

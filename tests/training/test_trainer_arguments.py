@@ -164,7 +164,11 @@ def test_other_settings_are_not_ignored_either(refusal, name, arguments, message
 @pytest.mark.parametrize(
     ("name", "listed", "left_out"),
     [
-        ("train", ["model: convolutional, dense, fast_yolo", "debug: overfit", "max_epochs"], ["_base"]),
+        (
+            "train",
+            ["model: convolutional, dense, fast_yolo", "debug: overfit", "max_epochs"],
+            ["_base"],
+        ),
         (
             "evaluate",
             ["data: custom", "split: auto"],

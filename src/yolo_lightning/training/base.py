@@ -14,6 +14,7 @@ from yolo_lightning.data.batch import Batch, Encode
 from yolo_lightning.data.torchvision_batches import from_torchvision
 from yolo_lightning.errors import UserError
 from yolo_lightning.models.checkpoint import header
+from yolo_lightning.models.layers import FullPrecision
 from yolo_lightning.models.provenance import Precision
 from yolo_lightning.system.hardware import best_layout
 from yolo_lightning.training.distributed import prepare_for_ddp
@@ -163,7 +164,14 @@ class BaseModule(LightningModule):
             for name, weight in self.named_parameters()
             if weight.requires_grad
         ]
-        optimizer = make_optimizer(self.make_optimizer, weights, self.trainer)
+        hidden = {
+            layer.weight
+            for name, layer in self.network.head.named_modules()
+            if isinstance(layer, nn.Conv2d)
+            and name != "output"
+            and not isinstance(layer, FullPrecision)
+        }
+        optimizer = make_optimizer(self.make_optimizer, weights, hidden, self.trainer)
         scheduler = ProgressScheduler(optimizer, self.schedule, self.trainer)
         return {
             "optimizer": optimizer,

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import torch
@@ -14,25 +14,33 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from yolo_lightning.errors import UserError
+from yolo_lightning.training.muon import Muon
 
 
 def make_optimizer(
     factory: Callable[..., Optimizer],
     weights: Iterable[tuple[nn.Parameter, float]],
+    hidden: Collection[nn.Parameter],
     trainer: Trainer,
 ) -> Optimizer:
-    """Each weight comes with its share of the learning rate. Biases and norms do not decay."""
-    groups: dict[tuple[float, bool], list[nn.Parameter]] = defaultdict(list)
+    """Each weight comes with its share of the learning rate. Biases and norms do not decay.
+
+    `hidden` are the weights of the head's hidden layers, which Muon treats in its own way.
+    """
+    muon = getattr(factory, "func", factory) is Muon
+    groups: dict[tuple[float, bool, bool], list[nn.Parameter]] = defaultdict(list)
     for weight, share in weights:
-        groups[share, weight.ndim > 1].append(weight)
+        groups[share, weight.ndim > 1, muon and weight in hidden].append(weight)
     optimizer = factory(
         [
-            {"params": members} if decays else {"params": members, "weight_decay": 0.0}
-            for (_, decays), members in groups.items()
+            {"params": members}
+            | ({} if decays else {"weight_decay": 0.0})
+            | ({"hidden": True} if is_hidden else {})
+            for (_, decays, is_hidden), members in groups.items()
         ],
         **_fused(factory, trainer),
     )
-    for group, (share, _) in zip(optimizer.param_groups, groups, strict=True):
+    for group, (share, *_) in zip(optimizer.param_groups, groups, strict=True):
         group["lr"] *= share
     optimizer.register_load_state_dict_pre_hook(_keep_kernels)
     optimizer.register_load_state_dict_post_hook(_match_layouts)

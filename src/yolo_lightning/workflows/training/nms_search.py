@@ -15,7 +15,7 @@ MIN_GAIN = 0.005  # over the paper's overlap; less is chance
 class NmsSearch(Callback):
     """Scores a test that runs without NMS with each overlap, and gives the module the best.
 
-    F1 counts as much as mAP, which hardly sees the stacked boxes that spoil a count.
+    F1 counts beside AP50 and AP, which hardly see the stacked boxes that spoil a count.
     """
 
     def __init__(self) -> None:
@@ -32,13 +32,12 @@ class NmsSearch(Callback):
 
     def on_test_end(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, YoloModule)
-        merits = {}
+        merits, module.scorer.with_coco = {}, True
         for iou in OVERLAPS:
             self._score(module, iou)
-            merits[iou] = (module.score["map"] + module.best_f1.f1) / 2 + MIN_GAIN * (
-                iou == NMS_IOU
-            )
-        module.nms_iou, module.scorer.with_coco = max(merits, key=merits.__getitem__), True
+            ap50, ap = (module.score["coco"][key] or 0 for key in ("ap50", "ap"))
+            merits[iou] = (ap50 + ap + module.best_f1.f1) / 3 + MIN_GAIN * (iou == NMS_IOU)
+        module.nms_iou = max(merits, key=merits.__getitem__)
         self._score(module, module.nms_iou)
 
     def _score(self, module: YoloModule, iou: float) -> None:
