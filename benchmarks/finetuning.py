@@ -1,9 +1,9 @@
 """`experiment=finetune` on each of some folders: its scores by COCO's rule, time and memory.
 
-    python benchmarks/finetuning.py FOLDER [FOLDER ...] [--split val] [--keep DIR] [--set KEY=VALUE ...]
+    python benchmarks/finetuning.py FOLDER ... [--split val] [--keep DIR] [--set KEY=VALUE ...]
 
 A row is scored on the folder's test split if it has one. While tuning, use `--split val`, which
-prints no test score. The time is the whole command's, and the memory its peak.
+prints no test score. The times are the whole command's, and the memory its peak.
 """
 
 import argparse
@@ -31,7 +31,8 @@ def row(data: Path, split: str, settings: list[str], place: Path) -> str:
         results = scored.read_results()
     figures = [f"{results['coco'][key]:.3f}" for key in ("ap50", "ap")] + [f"{results['map']:.3f}"]
     cells = data.name, f"{results['split']}, {results['images']} images", *figures
-    return f"| {' | '.join(cells)} | {cost.seconds / 60:.1f} min | {cost.gigabytes:.1f} GB |"
+    times = (f"{seconds / 60:.1f} min" for seconds in (cost.seconds, cost.cpu_seconds))
+    return f"| {' | '.join([*cells, *times])} | {cost.gigabytes:.1f} GB |"
 
 
 if __name__ == "__main__":
@@ -41,7 +42,7 @@ if __name__ == "__main__":
     parser.add_argument("--set", nargs="*", default=[], help="further settings of train")
     parser.add_argument("--keep", type=Path, help="a folder in which the runs stay")
     arguments = parser.parse_args()
-    print("| Data | Split | AP50 | AP | 11-point | Time | Memory |\n|---|---|---|---|---|---|---|")
+    print("| Data | Split | AP50 | AP | 11-point | Time | CPU time | Memory |\n" + "|---" * 8 + "|")
     for folder in arguments.folders:
         with tempfile.TemporaryDirectory() as place:
             runs = (arguments.keep or Path(place)).absolute() / folder.absolute().name

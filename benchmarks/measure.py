@@ -11,6 +11,7 @@ from typing import NamedTuple
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float | None = None  # the peak of the largest process
+    cpu_seconds: float = 0  # of all cores together
 
 
 def python(*arguments: object, status: int = 0) -> Cost:
@@ -21,7 +22,8 @@ def python(*arguments: object, status: int = 0) -> Cost:
     process.returncode = os.waitstatus_to_exitcode(ended)
     if process.returncode != status:
         sys.exit(f"{arguments} ended with status {process.returncode}.")
-    return Cost(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9)
+    seconds = time.perf_counter() - began
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e9, usage.ru_utime + usage.ru_stime)
 
 
 def command(name: str, *settings: object, status: int = 0) -> Cost:

@@ -85,6 +85,7 @@ def step_on_fake_device(monkeypatch, tmp_path):
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_trains_on_a_fake_device(step_on_fake_device, model):
     recipe = {"loss": "iou", "optimizer": "adamw", "reach": 1.5} if model == "convolutional" else {}
+    recipe |= {"optimizer": "muon"} if model == "dense" else {}
     assert step_on_fake_device(YoloModule(model, CLASSES, 32, pretrained=False, **recipe)) == 2
 
 

@@ -10,6 +10,8 @@ from lightning import Trainer
 
 from yolo_lightning import Detector, YoloDataModule, YoloModule
 from yolo_lightning.data.shapes import Shapes
+from yolo_lightning.dense_grid import decode
+from yolo_lightning.models.checkpoint import snapshot, write_checkpoint
 from yolo_lightning.system.run_folder import RunFolder
 
 pytestmark = pytest.mark.filterwarnings(
@@ -180,3 +182,22 @@ def test_a_stock_trainer_trains_it(augment, tmp_path):
 )
 def test_the_other_recipes_settings_point_to_it(refusal, run, setting):
     assert "experiment=frozen" in refusal("train", *run, setting)
+
+
+@pytest.mark.parametrize(("preset", "shown"), [("summary", "head.edges"), ("overfit", "on train")])
+def test_debugging(command, run, capsys, preset, shown):
+    command("train", *run, f"debug={preset}")
+    assert shown in capsys.readouterr().out
+
+
+def test_a_trunk_with_batch_norms_runs_as_it_was_trained(tmp_path):
+    trunk = {"name": "timm", "model": "test_resnet"}
+    network = YoloModule(
+        "dense", ["a"], 64, trunk=trunk, pretrained=False, calm_start=False
+    ).network
+    images = torch.randint(256, (2, 64, 96, 3), dtype=torch.uint8)
+    network(images)
+    write_checkpoint(tmp_path / "model.ckpt", snapshot(network))
+    found = Detector.load(tmp_path / "model.ckpt", precision="fp32").runtime(images.numpy())
+    for ours, theirs in zip(found, decode(network.eval()(images)), strict=True):
+        assert ours == pytest.approx(theirs.detach().numpy(), abs=1e-4)

@@ -15,12 +15,16 @@ DATA = "data=custom", "data.root=data"
 CLOSE = {"rtol": 0, "atol": 2e-3}  # the files were made on one particular CPU
 
 
-@pytest.fixture
-def expected(tmp_path):
-    with tarfile.open(Path(__file__).with_name("releases") / "format1.tar.xz") as archive:
+def unpack(name, tmp_path):
+    with tarfile.open(Path(__file__).with_name("releases") / f"{name}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     for path in tmp_path.rglob("config.yaml"):
         path.write_text(path.read_text().replace("FOLDER", str(tmp_path)))
+
+
+@pytest.fixture
+def expected(tmp_path):
+    unpack("format1", tmp_path)
     return json.loads((tmp_path / "expected.json").read_bytes())
 
 
@@ -86,11 +90,27 @@ def test_other_data_is_refused_as_far_as_the_format_can_tell(refusal, expected, 
     assert f"{what} are different" in refusal("train", "resume=finished", "trainer.max_epochs=50")
 
 
+def test_format_2_scores_the_same_and_resumes(command, tmp_path):
+    unpack("format2", tmp_path)
+    finished = results(tmp_path / "finished")
+    for name in "finished", "onnx":
+        command(
+            "evaluate",
+            f"checkpoint={name}",
+            *DATA,
+            "data.val_fraction=0.25",
+            f"hydra.run.dir=on_{name}",
+        )
+        assert results(tmp_path / f"on_{name}")["map"] == pytest.approx(finished["map"]) != 0
+    command("train", "resume=interrupted")
+    torch.testing.assert_close(
+        weights(tmp_path / "interrupted"), weights(tmp_path / "finished"), **CLOSE
+    )
+
+
 def test_a_model_keeps_the_pixel_mapping_that_it_was_trained_with(checkpoint, tmp_path):
-    old = torch.load(checkpoint) | {"format_version": 2}
-    for key in ("dense", "pixel_mapping"):
-        del old["architecture"][key]
-    torch.save(old, tmp_path / "old.ckpt")
+    unpack("format2", tmp_path)
     twelve_bits = np.arange(4096, dtype=np.uint16).reshape(64, 64)
-    assert Detector.load(tmp_path / "old.ckpt").read(twelve_bits).max() == 15
+    for name in "finished", "onnx":
+        assert Detector.load(tmp_path / name).read(twelve_bits).max() == 15
     assert Detector.load(checkpoint).read(twelve_bits).max() == 255

@@ -37,7 +37,8 @@ def test_scoring_counts_against_the_budget():
 
 
 def test_easy_data_stops_early_and_huge_data_has_one_epoch():
-    assert budget.choose_epochs({"train": images(100, 1, 70)}, 192, 192, trainer("cuda")) == 6
+    assert budget.choose_epochs({"train": images(100, 1, 70)}, 192, 192, trainer()) == 6
+    assert budget.choose_epochs({"train": images(100, 1, 70)}, 192, 192, trainer("cuda")) == 12
     assert budget.choose_epochs({"train": images(30_000, 1, 70)}, 192, 192, trainer()) == 1
 
 

@@ -36,7 +36,8 @@ Run = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # inputs to what `d
 LARGER = 1.5  # than the largest training image, from where tiles are considered
 LARGE_OBJECT = 0.25  # of an image's side. A model of such objects is not meant for wide scenes
 MAX_ENLARGEMENT = 2
-SURE = 0.35  # a score
+SURE, FAINT = 0.35, 0.05  # scores
+TILE_CANDIDATES = 3000
 MARGIN = 4  # pixels of the input. A box so near a tile's edge has been cut by it
 
 
@@ -75,7 +76,7 @@ class Search:
         if not self.architecture.dense:
             return grid.select(*outputs, size, self.architecture.classes, min_score, nms_iou)
         least = min(min_score, SURE, max(VOTER_SHARE * min_score, MIN_VOTER_SCORE))
-        found = self._candidates(*outputs, size, least)
+        found = self._candidates(*outputs, size, least, len(outputs[0]))
         if scale := self.tile_scale(size):
             found = self._with_tiles(found, size, read, scale, least)
         return self.suppress(found, nms_iou, min_score)
@@ -148,17 +149,19 @@ class Search:
         left, top, right, bottom = region
         tile = image[top:bottom, left:right]
         (boxes,), (scores,) = self.run(resize(tile, scaled(size_of(tile), scale))[None])
-        found = self._candidates(boxes, scores, size_of(tile), least)
+        # NMS compares all tiles' boxes with each other, so each gives only its best faint ones.
+        most = min(len(scores), max(TILE_CANDIDATES, np.count_nonzero(scores > FAINT)))
+        found = self._candidates(boxes, scores, size_of(tile), least, int(most))
         found = replace(found, boxes=found.boxes + np.array([left, top] * 2, np.float32))
         inner = np.not_equal(region, (0, 0, *size_of(image)))
         return found[~(inner & (np.abs(found.boxes - region) < MARGIN / scale)).any(axis=1)]
 
     def _candidates(
-        self, boxes: np.ndarray, scores: np.ndarray, size: Size, least: float
+        self, boxes: np.ndarray, scores: np.ndarray, size: Size, least: float, most: int
     ) -> Detections:
-        """At most as many as there are cells: an untrained model has one for every class too."""
-        if np.count_nonzero(scores > least) > len(scores):
-            least = np.partition(scores, -len(scores) - 1, axis=None)[-len(scores) - 1]
+        """The best `most` of them: an untrained model has one for every cell and class."""
+        if np.count_nonzero(scores > least) > most:
+            least = np.partition(scores, -most - 1, axis=None)[-most - 1]
         return grid.select(boxes, scores, size, self.architecture.classes, least, None)
 
 

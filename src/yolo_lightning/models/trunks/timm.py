@@ -69,7 +69,7 @@ def build(
             "Pretrained weights come from huggingface.co; model.pretrained=false does without."
         ) from error
     if dense and fixed_size:
-        raise UserError(f"model.trunk.model: {model} takes one size, and model=dense needs any.")
+        raise UserError(f"model.trunk.model: {model} takes one size only. Use experiment=frozen.")
     channels_last = getattr(features, "output_fmt", None) == "NHWC"
     trunk = Trunk(features, (Stages if dense else LastFeatures)(channels_last))
     if source is not None:

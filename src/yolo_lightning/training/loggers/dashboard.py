@@ -129,7 +129,7 @@ class BoxedImages(Callback):
                     "predicted": _layer(found[:SHOWN_BOXES], batch.sizes[row], module.classes),
                     "true": _layer(batch.objects[row], batch.sizes[row], module.classes),
                 }
-                self.shown.append((_picture(trainer, batch, row), layers))
+                self.shown.append((_picture(trainer, batch, row, module.image_size), layers))
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         shown, self.shown = self.shown, []
@@ -145,14 +145,14 @@ class BoxedImages(Callback):
                 )
 
 
-def _picture(trainer: Trainer, batch: Any, row: int) -> np.ndarray:
+def _picture(trainer: Trainer, batch: Any, row: int, side: int) -> np.ndarray:
     if batch.images is None:  # the batch has cached features
         image = trainer.datamodule.batches("val").labelled(batch.plan.indices[row], ())[0]  # type: ignore[attr-defined]
     else:
         image = batch.images[row].cpu().numpy()
     width, height = batch.extents[row] if batch.extents else size_of(image)
-    scale = min(1, IMAGE_SIDE / max(width, height))
-    return resize(image[:height, :width], (round(width * scale), round(height * scale)))
+    side = min(side, IMAGE_SIDE)
+    return resize(image[:height, :width], (side, side))  # wandb wants a set's images of one size
 
 
 def _layer(things: Any, size: Size, classes: tuple[str, ...]) -> dict[str, Any]:

@@ -27,12 +27,10 @@ def choose_batch_size(trainer: Trainer) -> int:
 def choose_epochs(splits: dict[str, list[Sample]], side: int, crop: int, trainer: Trainer) -> int:
     """As many as the data has use for, or else as fit into the budget beside the final scores."""
     sides, images = object_sides(splits["train"])[0], len(splits["train"])
-    useful = max(MIN_CROPS, 3 * len(sides) / math.sqrt(np.median(sides)))
-    work = WORK * trainer.world_size
-    if trainer.strategy.root_device.type != "cpu":
-        work *= GPU_GAIN if trainer.strategy.root_device.type == "cuda" else BF16_GAIN
-    elif "bf16" in str(trainer.precision):
-        work *= BF16_GAIN
+    device = trainer.strategy.root_device.type
+    gain = GPU_GAIN if device == "cuda" else BF16_GAIN if "16" in str(trainer.precision) else 1
+    useful = max(MIN_CROPS * min(gain, 2), 3 * len(sides) / math.sqrt(np.median(sides)))
+    work = WORK * gain * trainer.world_size
     scored = 2 * len(splits.get("val", ())) + len(splits.get("test", ()))
     work = max(work / 2, work - SCORING * scored * side**2)
     return max(1, min(round(useful / images), int(work / crop**2 / images + 0.25)))
