@@ -12,6 +12,7 @@ from yolo_lightning.dense_grid import DensePrediction
 from yolo_lightning.errors import UserError
 from yolo_lightning.grid import Prediction, bound, split_prediction
 from yolo_lightning.models.architecture import Architecture
+from yolo_lightning.models.depthwise import is_depthwise
 from yolo_lightning.models.parts import Kind, find_builder
 from yolo_lightning.models.provenance import Provenance
 from yolo_lightning.models.trunks import Trunk
@@ -97,7 +98,7 @@ class Yolo(nn.Module):
     def freeze_depthwise(self) -> None:
         """They have few of the trunk's weights, but their gradients are slow on a CPU."""
         for layer in self.trunk.modules():
-            if isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1:
+            if is_depthwise(layer):
                 layer.requires_grad_(False)
 
     def train(self, mode: bool = True) -> "Yolo":

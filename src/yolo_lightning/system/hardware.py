@@ -1,5 +1,6 @@
 """What is fastest on the device at hand."""
 
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,6 +23,11 @@ def best_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
         return torch.bfloat16
     return torch.float32
+
+
+def has_onednn() -> bool:
+    """On x86, the only kind of CPU on which the code for its kernels has been checked."""
+    return torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from yolo_lightning.data.batch import Batch, Encode
 from yolo_lightning.data.torchvision_batches import from_torchvision
 from yolo_lightning.errors import UserError
 from yolo_lightning.models.checkpoint import header
+from yolo_lightning.models.depthwise import speed_up_gradients
 from yolo_lightning.models.layers import FullPrecision
 from yolo_lightning.models.provenance import Precision
 from yolo_lightning.system.hardware import best_layout
@@ -127,6 +128,7 @@ class BaseModule(LightningModule):
     def setup(self, stage: str) -> None:
         self.network.to(memory_format=best_layout(self.trainer.strategy.root_device))
         if stage == "fit":
+            speed_up_gradients(self.network)
             precision = _HALF.get(str(self.trainer.precision).partition("-")[0], "fp32")
             self.update_provenance(precision=precision)
             if self.trainer.world_size > 1:
