@@ -149,7 +149,7 @@ def test_fp32_scores_are_not_computed_in_tf32(command, monkeypatch, tmp_path):
 
     seen, features = set(), Yolo.features
     monkeypatch.setattr(Yolo, "features", spy)
-    monkeypatch.setattr("yolo_lightning.inference.optimised._pack", lambda _: None)
+    monkeypatch.setattr("yolo_lightning.inference.optimised.pack", lambda *_: None)
     command("train", *TINY, "hydra.run.dir=run")
     Detector.load(tmp_path / "run")(np.zeros((9, 9, 3), np.uint8))
     assert seen == {(True, "tf32"), (False, "ieee")}

@@ -77,7 +77,7 @@ def test_an_export_stands_in_for_its_source(
 @pytest.mark.parametrize("kind", ["onnx", "openvino"])
 def test_int8_keeps_the_score_that_users_get(command, trained, tmp_path, capfd, monkeypatch, kind):
     monkeypatch.setattr(optimised, "best_dtype", lambda device: torch.bfloat16)
-    monkeypatch.setattr(optimised, "_pack", lambda network: None)
+    monkeypatch.setattr(optimised, "pack", lambda *_: None)
     network = load_network(trained)
     network.provenance = network.provenance.model_copy(update={"precision": "bf16"})
     write_checkpoint(tmp_path / "half.ckpt", snapshot(network))

@@ -277,7 +277,7 @@ def test_what_cannot_fit_in_memory_is_refused(refusal, settings, message):
 def test_a_score_is_that_of_the_model_as_it_ships(command, tmp_path, monkeypatch):
     for place in "inference.optimised", "workflows.training.trainer":
         monkeypatch.setattr(f"yolo_lightning.{place}.best_dtype", lambda _: torch.bfloat16)
-    monkeypatch.setattr("yolo_lightning.inference.optimised._pack", lambda _: None)  # on any CPU
+    monkeypatch.setattr("yolo_lightning.inference.optimised.pack", lambda *_: None)  # on any CPU
     for trained_in, precision in ("null", "bf16"), ("32-true", "fp32"):
         settings = f"trainer.precision={trained_in}", "trainer.max_epochs=6"
         command("train", *TINY, *settings, f"hydra.run.dir={precision}")
