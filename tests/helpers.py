@@ -110,6 +110,12 @@ def write_blocks(root, count=48, first=0):
     return root
 
 
+def read_frames(source):
+    from yolo_lightning.inference.frames import batches_of, open_video
+
+    return [frame.image for batch in batches_of(open_video(source)) for frame in batch]
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 

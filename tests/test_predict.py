@@ -12,7 +12,7 @@ import av
 import numpy as np
 import pytest
 from full_disk import files_limited_to
-from helpers import detections, finish, start, wait_for, write, write_image
+from helpers import detections, finish, read_frames, start, wait_for, write, write_image
 from PIL import Image
 
 from yolo_lightning import Detector, UserError
@@ -20,7 +20,6 @@ from yolo_lightning.cli.arguments import for_hydra
 from yolo_lightning.data.folder import walk
 from yolo_lightning.images import IMAGE_SUFFIXES, as_image
 from yolo_lightning.inference.detector import Grid
-from yolo_lightning.inference.frames import read_frames
 from yolo_lightning.inference.live import Window, newest_frames
 from yolo_lightning.inference.video import Frame, VideoFile
 from yolo_lightning.reporting.drawing import class_colour

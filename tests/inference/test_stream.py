@@ -16,11 +16,11 @@ from itertools import takewhile
 import av
 import numpy as np
 import pytest
-from helpers import contents
+from helpers import contents, read_frames
 from PIL import Image
 
 from yolo_lightning import Detector, UserError
-from yolo_lightning.inference.frames import is_live, read_frames
+from yolo_lightning.inference.frames import is_live
 from yolo_lightning.inference.stream import Stream
 from yolo_lightning.inference.video import VideoFile
 from yolo_lightning.system.addresses import masked

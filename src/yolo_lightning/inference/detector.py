@@ -160,13 +160,12 @@ class Detector:
         classes: Names | None = None,
     ) -> Iterator[tuple[np.ndarray, Detections]]:
         """Each frame and its detections, from a file, a camera's number or a stream's address."""
-        from yolo_lightning.inference.frames import is_live, read_frames
+        from yolo_lightning.inference.frames import batches_of, open_video
 
         self._keep(min_score, classes)  # refused before a camera is opened
-        with closing(read_frames(source)) as frames:
-            # Waiting for a batch would delay a live frame.
-            while batch := list(islice(frames, 1 if is_live(source) else BATCH)):
-                yield from zip(batch, self(batch, min_score, classes), strict=True)
+        with closing(batches_of(open_video(source))) as batches:
+            for images in ([frame.image for frame in batch] for batch in batches):
+                yield from zip(images, self(images, min_score, classes), strict=True)
 
     def grid(self, source: ImageSource) -> Grid:
         """What each cell predicts for the whole image, before any threshold or NMS."""
@@ -176,14 +175,19 @@ class Detector:
         return Grid.of(self.runtime.predict(prepared.input[None]), prepared.size)
 
     def with_best_score(
-        self, source: ImageSource, classes: Names | None = None
-    ) -> tuple[Detections, float]:
-        """An image's detections, and the best score of any box, even one below `min_score`."""
-        prepared, (min_score, labels) = self._prepare(self.read(source)), self._keep(None, classes)
-        (boxes,), (scores,) = self.runtime(prepared.input[None])
-        found = self._select(prepared, boxes, scores, min_score, labels)
-        scores = scores[has_area(boxes)][:, slice(None) if labels is None else labels]
-        return found, float(scores.max(initial=found.scores.max(initial=0)))
+        self, images: Sequence[np.ndarray], classes: Names | None = None
+    ) -> tuple[list[Detections], float]:
+        """Each image's detections, and the best score of any box, even one below `min_score`."""
+        prepared, (min_score, labels) = list(map(self._prepare, images)), self._keep(None, classes)
+        found, best = {}, 0.0
+        for index, boxes, scores in self._outputs(prepared):
+            found[index] = self._select(prepared[index], boxes, scores, min_score, labels)
+            if len(found[index]):
+                best = max(best, found[index].scores.max())
+            else:
+                scores = scores[has_area(boxes)][:, slice(None) if labels is None else labels]
+                best = scores.max(initial=best)
+        return [found[index] for index in range(len(prepared))], float(best)
 
     def read(self, source: ImageSource) -> np.ndarray:
         """An image as RGB, with deep or transparent pixels mapped as they were in training."""
@@ -213,16 +217,22 @@ class Detector:
     def _detect(
         self, prepared: list[_Prepared], min_score: float, labels: list[int] | None
     ) -> list[Detections]:
-        by_shape, found = defaultdict(list), {}
+        found = {
+            index: self._select(prepared[index], boxes, scores, min_score, labels)
+            for index, boxes, scores in self._outputs(prepared)
+        }
+        return [found[index] for index in range(len(prepared))]
+
+    def _outputs(self, prepared: list[_Prepared]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Each one's index, boxes and scores. Those of one shape run together."""
+        by_shape = defaultdict(list)
         for index, each in enumerate(prepared):
             by_shape[size_of(each.input)].append(index)
         for (width, height), indices in by_shape.items():
             count = max(1, BATCH_PIXELS // (width * height))
             for some in (indices[start : start + count] for start in range(0, len(indices), count)):
                 outputs = self.runtime(np.stack([prepared[index].input for index in some]))
-                for index, boxes, scores in zip(some, *outputs, strict=True):
-                    found[index] = self._select(prepared[index], boxes, scores, min_score, labels)
-        return [found[index] for index in range(len(prepared))]
+                yield from zip(some, *outputs, strict=True)
 
     def _select(
         self,

@@ -5,12 +5,11 @@ from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
-
 from yolo_lightning.inference.live import Camera, newest_frames
 from yolo_lightning.inference.stream import TIMEOUT, Stream
 from yolo_lightning.inference.video import Frame, Video, VideoFile
 from yolo_lightning.system.addresses import scheme_of
+from yolo_lightning.system.threads import batches_ahead
 
 VideoSource = str | os.PathLike[str] | int
 
@@ -28,13 +27,14 @@ def open_video(source: VideoSource, timeout: float = TIMEOUT) -> Video | Camera:
     return VideoFile(Path(source).expanduser())
 
 
-def frames_of(video: Video | Camera, live: bool = False) -> Generator[Frame, None, None]:
-    """Every frame of a recording, but always the newest of what is live."""
-    yield from newest_frames(video) if live or video.live else video
+def batches_of(video: Video | Camera, live: bool = False) -> Generator[list[Frame], None, None]:
+    """Every frame of a recording, but of what is live only the newest, which waits for no others.
 
-
-def read_frames(source: VideoSource) -> Generator[np.ndarray, None, None]:
-    """Upright RGB frames. Closing the generator releases the source."""
-    with closing(frames_of(open_video(source))) as frames:
-        for frame in frames:
-            yield frame.image
+    Closing the generator releases the source.
+    """
+    live |= video.live
+    with closing(newest_frames(video) if live else iter(video)) as frames:
+        if live:
+            yield from ([frame] for frame in frames)
+        else:
+            yield from batches_ahead(frames, lambda frame: frame.image.nbytes)

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from fractions import Fraction
 
 import cv2
@@ -24,7 +24,7 @@ class Camera:
         rate = self.capture.get(cv2.CAP_PROP_FPS)
         self.rate = Fraction(rate if rate > 0 else 30).limit_denominator(1001)
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Generator[Frame, None, None]:
         began = time.monotonic()
         try:
             while (read := self.capture.read())[0]:
@@ -34,7 +34,7 @@ class Camera:
         raise UserError(f"source: {self.name} stopped sending frames.")
 
 
-def newest_frames(frames: Iterable[Frame]) -> Iterator[Frame]:
+def newest_frames(frames: Iterable[Frame]) -> Generator[Frame, None, None]:
     """Take frames at their own pace in a thread, and skip those that the caller is too slow for."""
     arrived, done = threading.Condition(), threading.Event()
     waiting: list[Frame] = []

@@ -1,6 +1,6 @@
 """Video files in, and H.264 that a browser plays out."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
@@ -10,6 +10,7 @@ import av
 import cv2
 import numpy as np
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 
 from yolo_lightning.errors import UserError
 from yolo_lightning.inference.containers import is_cut_short
@@ -48,9 +49,10 @@ class Video:
         aspect = float(self.stream.sample_aspect_ratio or 1)
         self.pixel_aspect = aspect if 1 / MAX_PIXEL_ASPECT < aspect < MAX_PIXEL_ASPECT else 1
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Generator[Frame, None, None]:
         """Every frame that there is, and only then an error if the video is not whole."""
         first, time, count = None, -1 / float(self.rate), 0
+        converter = VideoReformatter()  # a frame's own would set its tables up every time
         try:
             with self.container:
                 for count, frame in enumerate(self._decoded(), start=1):
@@ -62,7 +64,7 @@ class Video:
                     if count == 1:
                         matrix = _display_matrix(frame)
                     width = max(1, round(frame.width * self.pixel_aspect))
-                    image = frame.to_ndarray(format="rgb24", width=width, height=frame.height)
+                    image = converter.reformat(frame, width, frame.height, "rgb24").to_ndarray()
                     yield Frame(_upright(image, matrix), time)
         except av.FFmpegError as error:
             # FFmpeg's error may hold an address with its password.
@@ -156,7 +158,9 @@ class VideoWriter:
     def _write(self, frame: Frame) -> None:
         height, width = frame.image.shape[:2]
         # Browsers need 4:2:0 colour, and that needs even sides.
-        even = cv2.copyMakeBorder(frame.image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        even = frame.image
+        if height % 2 or width % 2:
+            even = cv2.copyMakeBorder(even, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         if self.container is None:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.container = av.open(str(self.path), "w", "mp4", options={"movflags": "faststart"})

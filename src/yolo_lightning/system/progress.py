@@ -1,12 +1,18 @@
 """A progress bar for work that turns out to be long, and only on a terminal."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+_STYLE: dict[str, Any] = {"leave": False, "delay": 0.5, "disable": None, "dynamic_ncols": True}
 
 
 def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
-    return tqdm(items, label, total, leave=False, delay=0.5, disable=None, dynamic_ncols=True)
+    return tqdm(items, label, total, **_STYLE)
+
+
+def counter(label: str, total: int | None) -> "tqdm[Any]":
+    """For items that are done in batches."""
+    return tqdm(desc=label, total=total, **_STYLE)

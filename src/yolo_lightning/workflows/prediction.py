@@ -3,7 +3,7 @@
 import shlex
 import sys
 import time
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,9 +14,10 @@ from tqdm import tqdm
 from yolo_lightning.boxes import Detections
 from yolo_lightning.data.label_writing import WRITERS, Labels
 from yolo_lightning.errors import Stopped, UserError, naming_settings
+from yolo_lightning.framing import size_of
 from yolo_lightning.inference.detection_log import DetectionLog
 from yolo_lightning.inference.detector import Detector
-from yolo_lightning.inference.frames import frames_of, is_live, open_video
+from yolo_lightning.inference.frames import batches_of, is_live, open_video
 from yolo_lightning.inference.live import Camera, Window
 from yolo_lightning.inference.sources import find_inputs, has_more_frames, is_video, shared_folder
 from yolo_lightning.inference.stream import TIMEOUT
@@ -26,10 +27,11 @@ from yolo_lightning.system.addresses import masked, scheme_of
 from yolo_lightning.system.components import Config
 from yolo_lightning.system.files import WriteError
 from yolo_lightning.system.names import MAX_NAME_BYTES, printable, shortened
-from yolo_lightning.system.progress import progress
+from yolo_lightning.system.progress import counter, progress
 from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.system.run_outputs import record_outputs
 from yolo_lightning.system.signals import handle_signals, restoring_signals
+from yolo_lightning.system.threads import Background, batches_ahead
 
 LABELS, EXPLANATIONS = Path("labels"), Path("explanations")
 
@@ -159,31 +161,47 @@ class Predictor:
             print(printable(f"To use the labels: data=custom {shlex.join(places)}"))
 
     def _images(self) -> None:
-        with closing(self.labels) if self.labels else nullcontext():
-            for path in progress(self.images, "Images"):
+        with ExitStack() as stack:
+            if self.labels:
+                stack.enter_context(closing(self.labels))
+            drawing = stack.enter_context(closing(Background()))
+            read = ((path, self._read(path)) for path in progress(self.images, "Images"))
+            batches = batches_ahead(read, lambda pair: getattr(pair[1], "nbytes", 0))
+            for batch in stack.enter_context(closing(batches)):
                 if self.signal:
                     return
-                try:
-                    image = self.detector.read(path)
-                except UserError as error:
+                for error in (each for _, each in batch if isinstance(each, UserError)):
                     self._fail(error)
-                else:
-                    self._image(path, image)
+                images = {path: each for path, each in batch if isinstance(each, np.ndarray)}
+                found = self._batch_of_images(images)
+                if self.options.draw:
+                    drawing.run(self._save_drawn, images, found)
 
-    def _image(self, path: Path, image: np.ndarray) -> None:
+    def _read(self, path: Path) -> np.ndarray | UserError:
+        try:
+            return self.detector.read(path)
+        except UserError as error:
+            return error
+
+    def _batch_of_images(self, images: dict[Path, np.ndarray]) -> list[Detections]:
         # First, as an export has no grid, and is then refused before any output.
-        grid = self.detector.grid(image) if self.options.explain else None
-        found, name = self._detect(image, {"source": str(path)}), self.images[path]
-        if has_more_frames(path):
-            _warn(f"{printable(str(path))}: only the first of its frames was used.")
-        if self.labels:
-            self.labels.add(path.relative_to(self.root), (image.shape[1], image.shape[0]), found)
-        if self.options.draw:
-            save_image(self.folder / "images" / name, draw_detections(image, found))
-        if grid is not None:
-            from yolo_lightning.reporting.explanation import save_explanation  # imports matplotlib
+        grids = {p: self.detector.grid(each) for p, each in images.items() if self.options.explain}
+        all_found = self._detect([*images.values()], [{"source": str(path)} for path in images])
+        for (path, image), found in zip(images.items(), all_found, strict=True):
+            if has_more_frames(path):
+                _warn(f"{printable(str(path))}: only the first of its frames was used.")
+            if self.labels:
+                self.labels.add(path.relative_to(self.root), size_of(image), found)
+            if grids:
+                from yolo_lightning.reporting.explanation import save_explanation  # slow to import
 
-            save_explanation(self.folder / _explanation(name), image, grid, found)
+                place = self.folder / _explanation(self.images[path])
+                save_explanation(place, image, grids[path], found)
+        return all_found
+
+    def _save_drawn(self, images: dict[Path, np.ndarray], all_found: list[Detections]) -> None:
+        for (path, image), found in zip(images.items(), all_found, strict=True):
+            save_image(self.folder / "images" / self.images[path], draw_detections(image, found))
 
     def _video(self, path: Path, name: Path) -> None:
         try:
@@ -203,32 +221,48 @@ class Predictor:
                 window = stack.enter_context(closing(Window(Path(video.name).name)))
                 if not window.visible:
                     _warn("There is no screen to show a window on.")
-            frames = stack.enter_context(closing(frames_of(video, live)))
-            began = time.perf_counter()
-            bar = progress(frames, printable(name.stem), None if live else video.length)
-            for number, frame in enumerate(bar):
-                place = {"source": video.name, "frame": number, "time": round(frame.time, 4)}
-                found = self._detect(frame.image, place)
-                drawn = draw_detections(frame.image, found) if draw or window else frame.image
+            drawing = stack.enter_context(closing(Background()))
+            batches = stack.enter_context(closing(batches_of(video, live)))
+            bar = stack.enter_context(counter(printable(name.stem), None if live else video.length))
+            began, done = time.perf_counter(), 0
+            for frames in batches:
+                places = [
+                    {"source": video.name, "frame": number, "time": round(frame.time, 4)}
+                    for number, frame in enumerate(frames, done)
+                ]
+                found = self._detect([frame.image for frame in frames], places)
+                done += len(frames)
+                bar.update(len(frames))
                 if draw:
-                    writer.write(Frame(drawn, frame.time))
-                status = f"{(number + 1) / (time.perf_counter() - began):.0f} frames/s"
-                if self.signal or (window and not window.show(drawn, status)):
+                    drawing.run(_record, writer, frames, found)
+                status = f"{done / (time.perf_counter() - began):.0f} frames/s"
+                if self.signal or (window and not _show(window, frames, found, status)):
                     return
         if video.live:
             _warn(f"{video.name}: the server ended the stream.")
 
-    def _detect(self, image: np.ndarray, place: dict[str, Any]) -> Detections:
-        found, best = self.detector.with_best_score(image, self.options.classes)
+    def _detect(self, images: list[np.ndarray], places: list[dict[str, Any]]) -> list[Detections]:
+        all_found, best = self.detector.with_best_score(images, self.options.classes)
         self.best_score = max(self.best_score, best)
-        if not self.log.frames:
-            record_outputs(self.folder, "predict", self._outputs())
-        self.log.add(place | {"width": image.shape[1], "height": image.shape[0]}, found)
-        return found
+        for image, place, found in zip(images, places, all_found, strict=True):
+            if not self.log.frames:
+                record_outputs(self.folder, "predict", self._outputs())
+            self.log.add(place | {"width": image.shape[1], "height": image.shape[0]}, found)
+        return all_found
 
     def _fail(self, error: UserError) -> None:
         self.failures += 1
         _warn(str(error))
+
+
+def _record(writer: VideoWriter, frames: list[Frame], all_found: list[Detections]) -> None:
+    for frame, found in zip(frames, all_found, strict=True):
+        writer.write(Frame(draw_detections(frame.image, found), frame.time))
+
+
+def _show(window: Window, frames: list[Frame], all_found: list[Detections], status: str) -> bool:
+    pairs = zip(frames, all_found, strict=True)
+    return all(window.show(draw_detections(frame.image, found), status) for frame, found in pairs)
 
 
 def _explanation(name: Path) -> Path:
