@@ -22,6 +22,8 @@ callbacks: {}
 seed: 0
 resume: null
 init_from: null
+teacher: null  # a trained model to learn from
+unlabelled: null  # a folder of images for it to label
 allow_scratch: true
 trust_code: false
 

@@ -23,6 +23,7 @@ class Objects:
     # COCO's protocol alone uses these two.
     crowd: np.ndarray | None = None  # (n,) bool; a crowd is also difficult
     areas: np.ndarray | None = None  # (n,) of the outline where known, else NaN
+    weights: np.ndarray | None = None  # (n,) in the loss, where a teacher has added some objects
 
     def __len__(self) -> int:
         return len(self.labels)

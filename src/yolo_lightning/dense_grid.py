@@ -2,8 +2,8 @@
 
 N images, H×W cells of `CELL` pixels, C classes, M objects.
 
-    output  (N, H, W, 4·BINS + C)   logits: of the distances to the box's edges, and of the classes
-    target  (N, M, 6)               1 for an object or 0 for padding, its box in pixels, class index
+    output  (N, H, W, 4·BINS + C)  logits: of the distances to the box's edges, and of the classes
+    target  (N, M, 6)              weight (0 for padding), box in pixels and class index
 
 A distance is the mean of a distribution over `BINS` lengths (Li et al., "Generalized Focal Loss",
 2020). There is no confidence: a class's score learns how well the box fits.

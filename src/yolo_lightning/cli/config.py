@@ -15,7 +15,16 @@ from yolo_lightning.system.components import Config, upgraded
 from yolo_lightning.system.presets import CONF
 from yolo_lightning.system.run_folder import is_within
 
-PATH_KEYS = ("data.root", "init_from", "resume", "checkpoint", "detections", "rescore", "runs")
+PATH_KEYS: tuple[str, ...] = (
+    "data.root",
+    "init_from",
+    "resume",
+    "checkpoint",
+    "detections",
+    "rescore",
+    "runs",
+)
+PATH_KEYS += ("teacher", "unlabelled")
 
 _FOR_TRAINING = dict.fromkeys(
     ("trainer", "data.image_size", "data.batch_size", "data.workers"), "it is a setting of training"

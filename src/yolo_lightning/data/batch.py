@@ -64,6 +64,8 @@ class Batch:
                 self.extents[row] if self.extents else (1, 1),
             )
             targets.append(encode(easy.boxes / (*size, *size) * (*extent, *extent), easy.labels))
+            if easy.weights is not None:
+                targets[-1][: len(easy), 0] = easy.weights
         if self.extents:  # a row for each object
             self.targets = pad_sequence(list(map(torch.from_numpy, targets)), batch_first=True)
         else:

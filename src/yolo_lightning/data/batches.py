@@ -48,16 +48,12 @@ class BatchDataset(Dataset[Batch | UserError]):
         images, objects, sizes = [], [], []
         for index in plan.indices:
             try:
-                image, boxes, labels = self.labelled(index, plan.seed)
+                image, own = self._with_objects(index, plan.seed)
             except UserError as error:
                 return error  # raised in a worker, it would come back wrapped in a traceback
             images.append(image)
-            if self.augment:
-                objects.append(Objects(boxes, labels, np.zeros(len(labels), bool)))
-                sizes.append((1, 1))
-            else:
-                objects.append(self.samples[index].objects)
-                sizes.append(self.samples[index].size)
+            objects.append(own)
+            sizes.append((1, 1) if self.augment else self.samples[index].size)
         batch = Batch(plan, torch.from_numpy(stack(images)), objects, sizes)
         if self.dense:
             batch.extents = list(map(size_of, images))
@@ -71,8 +67,29 @@ class BatchDataset(Dataset[Batch | UserError]):
         sample = self.samples[index]
         if self.augment is None:
             return self.copies.for_scoring(sample), *sample.to_learn()
-        rng = np.random.default_rng([*seed, index])
-        image, (boxes, labels) = self.copies.for_training(sample), sample.to_learn()
+        return self._augmented(index, seed, *sample.to_learn())
+
+    def _with_objects(self, index: int, seed: tuple[int, ...]) -> tuple[np.ndarray, Objects]:
+        sample, weights = self.samples[index], None
+        if self.augment is None:
+            return self.copies.for_scoring(sample), sample.objects
+        boxes, labels = sample.to_learn()
+        if taught := sample.taught:
+            weights = np.append(np.ones(len(labels)), taught.weights)  # type: ignore[arg-type]
+            boxes = np.vstack([boxes, taught.boxes / (*sample.size, *sample.size)])
+            # Row numbers stand in for the labels, so that each box keeps its weight.
+            image, boxes, rows = self._augmented(index, seed, boxes, np.arange(len(boxes)))
+            labels, weights = np.append(labels, taught.labels)[rows], weights[rows]
+        else:
+            image, boxes, labels = self._augmented(index, seed, boxes, labels)
+        return image, Objects(boxes, labels, np.zeros(len(labels), bool), weights=weights)
+
+    def _augmented(
+        self, index: int, seed: tuple[int, ...], boxes: np.ndarray, labels: np.ndarray
+    ) -> Labelled:
+        assert self.augment is not None
+        sample, rng = self.samples[index], np.random.default_rng([*seed, index])
+        image = self.copies.for_training(sample)
         size = input_size(sample.size, self.side, self.dense)
         if isinstance(self.augment, Crops):
             image, boxes, labels = self.augment.crop(image, boxes, labels, self.side, rng)

@@ -27,6 +27,8 @@ class Sample:
     mapping: PixelMapping = field(default=DEFAULT_MAPPING, kw_only=True, repr=False)
     # If repeated boxes were dropped, the objects with them. Older runs recorded those.
     with_repeats: Objects | None = field(default=None, kw_only=True, repr=False)
+    # What a teacher adds to `objects`, for training alone.
+    taught: Objects | None = field(default=None, kw_only=True, repr=False)
 
     def read(self, at_least: int | None = None) -> np.ndarray:
         """The image; see `ImageFile.decode` for `at_least`."""

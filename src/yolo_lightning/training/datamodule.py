@@ -1,8 +1,10 @@
 """The loaders of a data set's splits."""
 
+import hashlib
 import os
 import signal
 import tempfile
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,11 +18,12 @@ from torch.utils.data import DataLoader, Dataset, Subset
 from yolo_lightning.data import crops
 from yolo_lightning.data.batches import BatchDataset
 from yolo_lightning.data.custom import Custom
-from yolo_lightning.data.identity import DataRecord, without_scored_copies
+from yolo_lightning.data.identity import DataRecord, changed_data, without_scored_copies
 from yolo_lightning.data.samplers import PlanSampler, TrainingSampler
-from yolo_lightning.data.samples import DataSet
+from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.data.source import DataSource
 from yolo_lightning.data.statistics import typical_sizes
+from yolo_lightning.data.unlabelled import new_images
 from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.models.architecture import NOT_DENSE
 from yolo_lightning.system.hardware import loader_workers, true_fp32
@@ -28,6 +31,7 @@ from yolo_lightning.system.presets import preset
 from yolo_lightning.training.base import BaseModule
 from yolo_lightning.training.feature_cache import FeatureCache
 from yolo_lightning.training.settings import component
+from yolo_lightning.training.teacher import NEEDS_DENSE, NEEDS_TEACHER, Teacher
 
 
 class YoloDataModule(LightningDataModule):
@@ -35,7 +39,8 @@ class YoloDataModule(LightningDataModule):
 
     `batch_size` is global: it is divided among processes and accumulated parts. `image_size`
     defaults to the module's. `scratch` is a folder for small copies of large photos, and for the
-    features of `cached_views` (see `feature_cache.py`).
+    features of `cached_views` (see `feature_cache.py`). `teacher` is a trained model, which adds
+    its objects to the training images and to those in the folder `unlabelled`.
     """
 
     def __init__(
@@ -50,9 +55,14 @@ class YoloDataModule(LightningDataModule):
         drop_last: bool = False,
         cached_views: int = 0,
         scratch: str | os.PathLike[str] | None = None,
+        teacher: str | os.PathLike[str] | None = None,
+        unlabelled: str | os.PathLike[str] | Sequence[Sample] | None = None,
+        trust_code: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__()
+        if unlabelled and not teacher:
+            raise UserError(NEEDS_TEACHER)
         default_batch = preset("data", "custom")["batch_size"]
         if isinstance(source, str | os.PathLike):
             with naming_settings("data"):
@@ -74,6 +84,7 @@ class YoloDataModule(LightningDataModule):
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         self.drop_last, self.cached_views = drop_last, cached_views
         self.scratch = Path(scratch) if scratch else None
+        self.teacher, self.unlabelled, self.trust_code = teacher, unlabelled, trust_code
         self.start: tuple[int, int] | None = None  # where to resume: epoch, and batches of it done
         self.test_split = "test"
         self._caches: dict[tuple[str, bool], FeatureCache] = {}
@@ -89,6 +100,24 @@ class YoloDataModule(LightningDataModule):
     @cached_property
     def record(self) -> DataRecord:
         return DataRecord.of(self.data)
+
+    @cached_property
+    def unlabelled_images(self) -> list[Sample]:
+        if isinstance(self.unlabelled, str | os.PathLike):
+            return new_images(Path(self.unlabelled).expanduser(), self.data)
+        return list(self.unlabelled or ())
+
+    @cached_property
+    def training_images(self) -> list[Sample]:
+        """The train split and the unlabelled images, with the teacher's objects."""
+        samples = [*self.data.splits["train"], *self.unlabelled_images]
+        if not self.teacher:
+            return samples
+        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        alone = bool(self.unlabelled_images)
+        with torch.random.fork_rng([]):  # loading it draws first weights
+            teacher = Teacher(self.teacher, self.classes, alone, device, self.trust_code)
+        return teacher.teach(samples, self.scratch)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -115,8 +144,11 @@ class YoloDataModule(LightningDataModule):
                 "model.cached_views keeps what a fixed trunk computes: it needs model.freeze=true. "
                 "To train the trunk, set model.cached_views=0."
             )
+        if self.teacher and not module.dense:
+            raise UserError(NEEDS_DENSE)
         if stage == "fit":
-            seen = (sample.fingerprint for sample in self.data.splits.get("train", ()))
+            samples = *self.data.splits.get("train", ()), *self.unlabelled_images
+            seen = (sample.fingerprint for sample in samples)
             module.network.provenance = module.network.provenance.also_trained_on(seen)
             if module.dense and "train" in self.data.splits:
                 module.update_provenance(**typical_sizes(self.data.splits["train"]))
@@ -126,7 +158,7 @@ class YoloDataModule(LightningDataModule):
             return self._scoring_loader("train")
         dataset = self._dataset("train", training=True, cached=True)
         start = self.start or (self.trainer.current_epoch if self.trainer else 0, 0)
-        sizes = len(self.data.splits["train"]), self.batch_size, self._accumulate()
+        sizes = len(self.training_images), self.batch_size, self._accumulate()
         return self._loader(dataset, TrainingSampler(*sizes, self.seed, start, self.drop_last))
 
     def val_dataloader(self) -> DataLoader[Any]:
@@ -142,13 +174,19 @@ class YoloDataModule(LightningDataModule):
         return self._scoring_loader(list(self.data.splits)[-1])
 
     def state_dict(self) -> dict[str, Any]:
-        return self.record.model_dump()
+        state = self.record.model_dump()
+        if digests := b"".join(sample.digest for sample in self.unlabelled_images):
+            state["unlabelled"] = hashlib.sha256(digests).hexdigest()
+        return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """A resumed run keeps its splits, and refuses other data."""
         if self.trainer and self.trainer.state.fn == "fit" and state_dict != self.state_dict():
             self.record = DataRecord(**state_dict)
             self.data = self.record.restore(self.data)
+            vars(self).pop("training_images", None)
+            if state_dict.get("unlabelled") != self.state_dict().get("unlabelled"):
+                raise changed_data("its unlabelled images are different")
 
     def batches(self, split: str, training: bool = False) -> BatchDataset:
         if split not in self.data.splits:
@@ -165,7 +203,7 @@ class YoloDataModule(LightningDataModule):
             )
         if isinstance(augment, crops.Crops):
             augment = augment.sized(self.data.splits[split], side)
-        samples = self.data.splits[split]
+        samples = self.training_images if training and split == "train" else self.data.splits[split]
         if module:
             samples = [
                 each.with_mapping(module.network.architecture.pixel_mapping) for each in samples

@@ -1,5 +1,7 @@
 """Any timm model as a trunk."""
 
+import logging
+
 import timm
 import torch
 from pydantic import NonNegativeInt, validate_call
@@ -39,6 +41,10 @@ def _normed(x: Tensor) -> Tensor:
     return nn.functional.layer_norm(x.permute(0, 2, 3, 1), x.shape[1:2]).permute(0, 3, 1, 2)
 
 
+def _is_no_unused_weight(record: logging.LogRecord) -> bool:
+    return not record.getMessage().startswith("Unexpected keys")
+
+
 @validate_call
 def build(
     architecture: Architecture,
@@ -53,6 +59,8 @@ def build(
     # Only timm's own names: the name may come from a checkpoint, and must not point anywhere else.
     if not timm.is_model(model):
         raise UserError(f"model.trunk.model: timm has no model named {model!r}.")
+    # A trunk has no use for the weights of the classifier, which timm warns of.
+    logging.getLogger("timm.models._builder").addFilter(_is_no_unused_weight)
     try:
         source = timm.models.get_pretrained_cfg(model)
         fixed_size = source is not None and source.fixed_input_size

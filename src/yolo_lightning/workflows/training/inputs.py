@@ -13,8 +13,9 @@ from pydantic import BaseModel, NonNegativeInt, TypeAdapter
 from yolo_lightning.data import crops
 from yolo_lightning.data.checks import require_objects
 from yolo_lightning.data.identity import without_scored_copies
-from yolo_lightning.data.samples import DataSet
+from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.data.source import DataSource
+from yolo_lightning.data.unlabelled import new_images
 from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.checkpoint import load_network, read_checkpoint, read_header
@@ -28,6 +29,7 @@ from yolo_lightning.training.classifier import ClassifierModule
 from yolo_lightning.training.datamodule import YoloDataModule
 from yolo_lightning.training.module import YoloModule
 from yolo_lightning.training.settings import ModelSettings, component
+from yolo_lightning.training.teacher import NEEDS_DENSE, NEEDS_TEACHER
 from yolo_lightning.workflows import format1
 from yolo_lightning.workflows.training import autosize, budget
 from yolo_lightning.workflows.training.remarks import require_memory
@@ -39,6 +41,8 @@ class _TopLevel(BaseModel):
     init_from: Path | None
     allow_scratch: bool
     trust_code: bool
+    teacher: Path | None = None
+    unlabelled: Path | None = None
 
 
 class Inputs:
@@ -59,6 +63,11 @@ class Inputs:
         for group in {"loss", "metric", "optimizer", "schedule", "augment"} & config.keys():
             component(group, config[group])
         self.kind = self._module_class()
+        self.unlabelled: list[Sample] = []
+        if self.top.unlabelled and not self.top.teacher:
+            raise UserError(NEEDS_TEACHER)
+        if self.top.teacher and not self.dense:
+            raise UserError(NEEDS_DENSE)
         if self.from_scratch and not self.top.allow_scratch:
             raise UserError(
                 "This recipe starts from a pretrained trunk. Give one with init_from=WEIGHTS, "
@@ -72,11 +81,7 @@ class Inputs:
     def data(self, saved: SavedRun | None) -> DataSet:
         """A run that has begun keeps its splits, and refuses other data."""
         source, old = self.source, self.config["invocation"].get("format1_hold_out")
-        data = (
-            source.load_as_given()
-            if saved or old
-            else source.load(trained_on=self._start[1].training_images())
-        )
+        data = source.load_as_given() if saved or old else source.load(trained_on=self._learnt())
         data.problems.raise_errors()
         if saved and saved.data:
             data = saved.data.restore(data)
@@ -89,6 +94,8 @@ class Inputs:
         if "train" not in data.splits:
             raise UserError(f"The data has no train split ({data.description}).")
         require_objects(data)
+        if self.top.unlabelled:
+            self.unlabelled = new_images(self.top.unlabelled, data)
         return data
 
     def module(self, data: DataSet, saved: SavedRun | None) -> BaseModule:
@@ -136,15 +143,15 @@ class Inputs:
         if isinstance(component("augment", self.config["augment"])[0], crops.Crops):
             self.choose("augment.size", lambda: crops.choose_size(samples, side))
             crop = self.config["augment"].get("size", side)
-        sizes = data.splits, side, crop
+        work = budget.Work(data.splits, side, crop, len(self.unlabelled))
         if not self.dense:
             self.choose("trainer.max_epochs", lambda: autosize.choose_epochs(samples, batch_size))
         elif settings.get("max_time") or (settings.get("max_steps") or 0) > 0:
             self.choose("trainer.max_epochs", lambda: -1, say=False)
-        self.choose("trainer.max_epochs", lambda: budget.choose_epochs(*sizes, trainer))
         self.choose(
-            "trainer.check_val_every_n_epoch", lambda: budget.choose_validation_interval(*sizes)
+            "trainer.max_epochs", lambda: work.epochs(trainer, budget.speed_of(module.network))
         )
+        self.choose("trainer.check_val_every_n_epoch", work.validation_interval)
         if not settings.get("fast_dev_run"):
             trainer.fit_loop.max_epochs = settings["max_epochs"]
             trainer.check_val_every_n_epoch = settings["check_val_every_n_epoch"] or 1
@@ -173,6 +180,9 @@ class Inputs:
             drop_last=True,
             cached_views=views,
             scratch=folder.scratch,
+            teacher=self.top.teacher,
+            unlabelled=self.unlabelled,
+            trust_code=self.top.trust_code,
         )
 
     def choose(self, key: str, value: Callable[[], Any], say: bool = True) -> None:
@@ -198,10 +208,11 @@ class Inputs:
     @cached_property
     def _start(self) -> tuple[Architecture | None, Provenance]:
         """What the file of `init_from` says of itself."""
-        path = self.top.init_from and model_file(self.top.init_from)
-        if not path or path.suffix.lower() == ".weights":
-            return None, Provenance()
-        return read_header(read_checkpoint(path), path)
+        return _header(self.top.init_from)
+
+    def _learnt(self) -> frozenset[str]:
+        """The images that the first weights or the teacher know, and so are no fair validation."""
+        return self._start[1].training_images() | _header(self.top.teacher)[1].training_images()
 
     def _choose_sizes(self, data: DataSet) -> None:
         """A detector that goes on with some of its classes keeps its own, or loses its head."""
@@ -231,3 +242,10 @@ class Inputs:
                 for option in part.keys() - takes.keys() - {"name"}:
                     if f"model.{kind}.{option}" not in typed:
                         del part[option]
+
+
+def _header(model: Path | None) -> tuple[Architecture | None, Provenance]:
+    path = model and model_file(model)
+    if not path or path.suffix.lower() == ".weights":
+        return None, Provenance()
+    return read_header(read_checkpoint(path), path)
