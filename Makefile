@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: train test lint bench
+.PHONY: train test lint bench check-device
 
 train: .venv/.installed  ## make train ARGS="model=yolo_resnet18 seed=1"
 	$(BIN)/python -m yolo_lightning.train $(ARGS)
@@ -14,6 +14,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+check-device: .venv/.installed
+	$(BIN)/python benchmarks/check_device.py
 
 bench: .venv/.installed  ## make bench VOC=path/to/VOCdevkit
 	for each in training loading commands; do $(BIN)/python benchmarks/$$each.py "$(VOC)" || exit; done

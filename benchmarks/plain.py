@@ -41,17 +41,25 @@ def look(model: Yolo, frames: list[np.ndarray]) -> object:
     return outputs(model, torch.from_numpy(np.stack([cv2.resize(each, size) for each in frames])))
 
 
-def train(checkpoint: str, batch: str, result: str) -> None:
-    """Writes the seconds an image. The batch is ready for free."""
-    model, loss, count = network(checkpoint).train(), PaperLoss(), int(batch)
+def seconds_an_image(checkpoint: str | Path, count: int, device: torch.device) -> float:
+    """Of training. The batch is ready for free."""
+    model, loss = network(checkpoint).train().to(device), PaperLoss()
     optimizer = torch.optim.SGD(model.parameters(), 1e-5, momentum=0.9, weight_decay=5e-4)
-    images, targets = torch.rand(count, 448, 448, 3) * 255, torch.rand(count, 7, 7, 6).round()
-    for _ in range(2):  # the first step warms up
+    images = torch.rand(count, 448, 448, 3, device=device) * 255
+    targets = torch.rand(count, 7, 7, 6, device=device).round()
+    steps = 1 if device.type == "cpu" else 10
+    for _ in range(2):  # the first round warms up
         began = time.perf_counter()
-        optimizer.zero_grad()
-        sum(loss(outputs(model, images), targets).values()).backward()
-        optimizer.step()
-    Path(result).write_text(str((time.perf_counter() - began) / count))
+        for _ in range(steps):
+            optimizer.zero_grad()
+            sum(loss(outputs(model, images), targets).values()).backward()
+            optimizer.step()
+        next(model.parameters()).sum().item()  # waits for an accelerator
+    return (time.perf_counter() - began) / count / steps
+
+
+def train(checkpoint: str, batch: str, result: str) -> None:
+    Path(result).write_text(str(seconds_an_image(checkpoint, int(batch), torch.device("cpu"))))
 
 
 def images(checkpoint: str, folder: str) -> None:

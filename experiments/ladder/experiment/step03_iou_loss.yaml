@@ -1,4 +1,0 @@
-# @package _global_
-defaults:
-  - step02_adamw_cosine
-  - override /loss: iou
