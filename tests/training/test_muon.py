@@ -33,3 +33,14 @@ def test_hidden_weights_step_as_in_torchs_muon_and_others_as_in_adamw():
             optimizer.step()
     torch.testing.assert_close(other, plain)
     torch.testing.assert_close(hidden.flatten(1), flat, atol=3e-3, rtol=0)  # torch's is in bf16
+
+
+def test_bf16_takes_nearly_the_same_step():
+    gradient, steps = torch.randn(16, 8, 3, 3, generator=torch.Generator().manual_seed(0)), []
+    for dtype in torch.float32, torch.bfloat16:
+        weight = nn.Parameter(torch.zeros_like(gradient))
+        optimizer = Muon([{"params": [weight], "hidden": True}], 1.0)
+        optimizer.dtype, weight.grad = dtype, gradient.clone()
+        optimizer.step()
+        steps.append(weight.detach())
+    assert 0 < (steps[0] - steps[1]).norm() < 0.05 * steps[0].norm()

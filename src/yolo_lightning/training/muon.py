@@ -14,6 +14,8 @@ from torch.optim import AdamW
 class Muon(AdamW):
     """Parameter groups with `hidden=True` get Muon's steps, scaled to the size of AdamW's."""
 
+    dtype = torch.float32  # of the orthogonalisation, for which bf16 is exact enough
+
     def __init__(
         self,
         params: Any,
@@ -41,7 +43,7 @@ class Muon(AdamW):
         if not state:  # AdamW expects a step count in every state that it loads
             state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
         momentum = state["momentum"].mul_(beta).add_(gradient)
-        direction = orthogonalised(gradient.add(momentum, alpha=beta).flatten(1))
+        direction = orthogonalised(gradient.add(momentum, alpha=beta).flatten(1).to(self.dtype))
         size = 0.2 * max(direction.shape) ** 0.5
         weight.mul_(1 - group["lr"] * group["weight_decay"])
         weight.add_(direction.reshape_as(weight), alpha=-group["lr"] * size)

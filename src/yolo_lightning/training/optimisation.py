@@ -40,6 +40,8 @@ def make_optimizer(
         ],
         **_fused(factory, trainer),
     )
+    if isinstance(optimizer, Muon) and trainer.precision == "bf16-mixed":
+        optimizer.dtype = torch.bfloat16
     for group, (share, *_) in zip(optimizer.param_groups, groups, strict=True):
         group["lr"] *= share
     optimizer.register_load_state_dict_pre_hook(_keep_kernels)
