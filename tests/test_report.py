@@ -28,6 +28,7 @@ def fake_run(path, val, test=0.5, status="finished", seed=0, choice="yolo", more
     write(folder.metrics, f"{header}\n4,2.0,{val},{val}\n8,1.0,0.01,0.01\n12,0.9,0.9")
     if status:
         ended = {"status": status, "val_map": val, "map": test, "split": "test"}
+        ended |= {"val_coco": {"ap50": val + 0.1, "ap": val / 2}} if val > 0.2 else {}
         write(folder.results, json.dumps(ended))
 
 
@@ -75,6 +76,8 @@ def test_ranks_on_validation_with_spread_over_seeds(command, tmp_path):
     ]
     assert [float(row["val_map"]) for row in rows[:3]] == pytest.approx([0.4, 0.2, 0.8])
     assert float(rows[0]["val_std"]) == pytest.approx(0.02**0.5)
+    coco = [float(rows[0][key]) for key in ("val_ap50", "val_ap", "val_ap_std")]
+    assert coco == pytest.approx([0.5, 0.2, 0.005**0.5]) and rows[1]["val_ap"] == ""
     assert (tmp_path / "out/report.png").read_bytes().startswith(b"\x89PNG")
     assert 'class="heat"' in page and "0.400 <small>± 0.141" in page
     assert "http" not in page.replace(page[page.index("base64") :].split('"')[0], "")

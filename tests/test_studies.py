@@ -54,12 +54,13 @@ def test_lambdas(study, data, pretrained, tmp_path):
 
 
 def test_ladder(study, data, pretrained, tmp_path):
-    study("ladder", *data, *pretrained, *SMALL, "experiment=glob([step05*,step09*])")
-    steps = ["step05_passthrough", "step09_convnext"]
+    short = "data.image_size=64", "trainer.max_epochs=1", "seed=0"
+    study("ladder", *data, *pretrained, *short, "experiment=glob([step1*,step7*])")
+    steps = ["step1_convolutional_head", "step7_convnext"]
     assert reported(tmp_path, "experiment") == dict.fromkeys(steps, "1 finished")
 
 
-def test_the_ladder_climbs_from_the_paper_to_frozen():
+def test_the_ladder_climbs_from_the_paper_to_finetune():
     def settings(*overrides):
         search = f"hydra.searchpath=[file://{STUDIES / 'ladder'}]"
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
@@ -68,11 +69,11 @@ def test_the_ladder_climbs_from_the_paper_to_frozen():
     steps = [
         settings(f"experiment={each.stem}") for each in sorted(STUDIES.glob("ladder/*/*.yaml"))
     ]
-    assert steps[0] == settings("model=yolo_resnet18")
+    assert steps[0] == settings("model=yolo_resnet18", "data.image_size=224", "data.batch_size=8")
     assert all(a != b for a, b in pairwise(steps))
-    best = settings("experiment=frozen")
-    differing = {key for key in best if best[key] not in ("auto", steps[-1][key])}
-    assert differing == {"data.batch_size", "trainer.check_val_every_n_epoch"}  # run.sh sets them
+    best = settings("experiment=finetune")
+    differing = {key for key in best | steps[-1] if best.get(key) != steps[-1].get(key)}
+    assert differing == {"metric.nms_iou", "trainer.max_epochs", "trainer.check_val_every_n_epoch"}
 
 
 def test_analyses(study, checkpoint, tmp_path):

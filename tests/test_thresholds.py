@@ -42,6 +42,7 @@ def test_the_overlap_suits_the_validation_data(command, tmp_path, monkeypatch, o
     assert detector.nms_iou == results(folder.path)["nms_iou"] == overlap
     assert folder.read_config()["metric"]["nms_iou"] == overlap
     assert detector.min_score == pytest.approx(0.45) and results(folder.path)["val_map"] == 1
+    assert results(folder.path)["val_coco"]["ap50"] == pytest.approx(1)
     command("train", "resume=run", "trainer.max_epochs=3")
     assert folder.read_config()["invocation"]["chosen"].count("metric.nms_iou") == 1
 

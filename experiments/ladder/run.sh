@@ -2,7 +2,7 @@
 # sh experiments/ladder/run.sh data.root=BCCD
 set -e
 python -m yolo_lightning.train -m --config-dir "$(dirname "$0")" 'experiment=glob(step*)' \
-    seed=0,1,2 data=custom data.image_size=224 data.batch_size=8 logger=csv \
-    +trainer.max_time=00:00:00:30 trainer.max_epochs=1000 trainer.check_val_every_n_epoch=1000 \
+    seed=0,1 data=custom logger=csv \
+    +trainer.max_time=00:00:02:00 trainer.max_epochs=1000 trainer.check_val_every_n_epoch=1000 \
     hydra/launcher=parallel hydra.sweep.dir=runs/ladder "$@"
 python -m yolo_lightning.report runs=runs/ladder

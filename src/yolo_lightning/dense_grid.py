@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
 from yolo_lightning.boxes import Detections
 
@@ -79,6 +78,8 @@ def vote(kept: Detections, candidates: Detections) -> Detections:
     Gidaris and Komodakis, "Object detection via a multi-region and semantic segmentation-aware CNN
     model", 2015. Weak boxes have no vote, so that a box does not depend on the score threshold.
     """
+    from torchvision.ops import box_iou  # slow to import, and not every command needs it
+
     boxes = torch.from_numpy(kept.boxes).clone()
     voters = candidates[candidates.scores > MIN_VOTER_SCORE]
     for label in np.intersect1d(kept.labels, voters.labels):

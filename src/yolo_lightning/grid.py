@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms
 
 from yolo_lightning.boxes import Detections, Size, corners, has_area
 
@@ -111,6 +110,8 @@ def select(
 
 def suppress(found: Detections, nms_iou: float | None) -> Detections:
     """Best first, without boxes that overlap a better one of their class by more than `nms_iou`."""
+    from torchvision.ops import batched_nms  # slow to import, and not every command needs it
+
     if nms_iou is not None and len(found) > 1:
         # In float64, as classes are kept apart by moving their boxes far from each other.
         arrays = found.boxes.astype(float), found.scores.astype(float), found.labels

@@ -35,6 +35,10 @@ class Group:
         tested = [run for run in self.counted if run.results.get("split") == "test"]
         return _mean_and_spread([run.results["map"] for run in tested])
 
+    def val_coco(self, figure: str) -> tuple[float | None, float | None]:
+        scores = (run.results.get("val_coco") or {} for run in self.counted)
+        return _mean_and_spread([each.get(figure) for each in scores])
+
     @property
     def seconds(self) -> float | None:
         return _mean_and_spread([run.results.get("train_seconds") for run in self.counted])[0]
@@ -71,6 +75,7 @@ class Comparison:
     def table(self) -> list[list[Any]]:
         """A header, then a row a group."""
         scores = ["val_map", "val_std", "test_map", "test_std", "train_seconds"]
+        scores += ["val_ap50", "val_ap50_std", "val_ap", "val_ap_std"]
         return [
             ["rank", *self.keys, *scores, "status", "runs"],
             *(
@@ -80,6 +85,8 @@ class Comparison:
                     *group.val,
                     *group.test,
                     group.seconds and round(group.seconds),
+                    *group.val_coco("ap50"),
+                    *group.val_coco("ap"),
                     group.status,
                     " ".join(run.name for run in group.runs),
                 ]

@@ -11,6 +11,8 @@ from yolo_lightning.system.components import Config
 from yolo_lightning.system.files import write_csv, write_text
 from yolo_lightning.system.run_folder import RunFolder
 
+FOR_THE_FILE = "val_ap50_std", "val_ap_std", "runs"  # too wide for a terminal
+
 
 def report(config: Config, folder: RunFolder) -> dict[str, Any]:
     root = Path(config["runs"])
@@ -38,7 +40,8 @@ def _print(comparison: Comparison) -> None:
     settings = slice(1, 1 + len(comparison.keys))
     for row in rows:
         row[settings] = map(str, row[settings])  # a rate of 1e-4 is not 0.000
-    print_table(header[:-1], [row[:-1] for row in rows])
+    shown = [n for n, name in enumerate(header) if name not in FOR_THE_FILE]
+    print_table([header[n] for n in shown], [[row[n] for n in shown] for row in rows])
     print(f"Ranked on validation mAP ({comparison.protocol}).")
     for note in comparison.notes:
         print(f"Note: {note}")

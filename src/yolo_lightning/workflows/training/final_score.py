@@ -36,7 +36,8 @@ def final_score(
     }
     trainer.loggers = []
     trainer.strategy.precision_plugin = Precision()  # the network now sets its own
-    module.network, settings = best, {"precision": "fp32"}
+    module.network = best
+    settings: dict[str, Any] = {"precision": "fp32"}
 
     def score(split: str) -> dict[str, Any]:
         loaders.test_split, trainer.limit_test_batches = split, limits[split]
@@ -62,5 +63,6 @@ def final_score(
         if trainer.is_global_zero:
             write_checkpoint(path, read_checkpoint(path, lazy=False) | header(best))
         settings = {"precision": optimised.precision, **stored, "nms_iou": module.nms_iou}
+        settings["val_coco"] = val.get("coco")
     results = val if reported == "val" else score(reported)
     return results | settings | {f"val_{module.monitor}": val.get(module.monitor)}

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - step3_dense_head
+  - override /optimizer: muon
