@@ -150,8 +150,8 @@ class Search:
         tile = image[top:bottom, left:right]
         (boxes,), (scores,) = self.run(resize(tile, scaled(size_of(tile), scale))[None])
         # NMS compares all tiles' boxes with each other, so each gives only its best faint ones.
-        most = min(len(scores), max(TILE_CANDIDATES, np.count_nonzero(scores > FAINT)))
-        found = self._candidates(boxes, scores, size_of(tile), least, int(most))
+        most = min(len(scores), max(TILE_CANDIDATES, int(np.count_nonzero(scores > FAINT))))
+        found = self._candidates(boxes, scores, size_of(tile), least, most)
         found = replace(found, boxes=found.boxes + np.array([left, top] * 2, np.float32))
         inner = np.not_equal(region, (0, 0, *size_of(image)))
         return found[~(inner & (np.abs(found.boxes - region) < MARGIN / scale)).any(axis=1)]

@@ -3,7 +3,7 @@
 import errno
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -46,7 +46,7 @@ class Stream(Video):
         super().__init__(container, self.name)
         self.live = not self.length
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Generator[Frame, None, None]:
         real_time = self.live and self.container.format.name in _REAL_TIME
         began = self.since = time.monotonic()
         last = skipped = 0.0

@@ -51,7 +51,8 @@ class _Depthwise(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        arguments = *ctx.saved_tensors, gradient, ctx.stride
+        x, weight = ctx.saved_tensors
+        arguments = x, weight, gradient, ctx.stride
         for_input, for_weight, for_bias, _ = ctx.needs_input_grad
         return (
             _input_gradient(*arguments) if for_input else None,

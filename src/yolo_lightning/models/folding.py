@@ -1,6 +1,7 @@
 """Merging batch norms, as they act at test time, into the convolutions before them."""
 
 from collections import Counter
+from typing import Any
 
 from torch import Tensor, fx, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
@@ -33,14 +34,17 @@ def fold_norms(network: Yolo) -> None:
     fold_blocks(network)
     for name, block in list(network.head.named_modules()):
         if isinstance(block, Conv2dNormActivation) and nn.BatchNorm2d in map(type, block):
-            conv, norm, activation, *_ = *block, nn.Identity()
-            network.head.set_submodule(name, Activated(fuse_conv_bn_eval(conv, norm), activation))
+            network.head.set_submodule(name, _folded(*block.children()))
     for part in network.trunk:
         for conv_name, norm_name in _pairs(part):
             conv, norm = part.get_submodule(conv_name), part.get_submodule(norm_name)
-            activation = getattr(norm, "act", nn.Identity())  # timm keeps it inside the norm
-            part.set_submodule(conv_name, Activated(fuse_conv_bn_eval(conv, norm), activation))
+            activation = getattr(norm, "act", None)  # timm keeps it inside the norm
+            part.set_submodule(conv_name, _folded(conv, norm, activation))
             part.set_submodule(norm_name, nn.Identity())
+
+
+def _folded(conv: Any, norm: Any, activation: nn.Module | None = None) -> Activated:
+    return Activated(fuse_conv_bn_eval(conv, norm), activation or nn.Identity())
 
 
 def _is_norm(layer: nn.Module) -> bool:

@@ -20,7 +20,7 @@ from yolo_lightning.training.muon import Muon
 def make_optimizer(
     factory: Callable[..., Optimizer],
     weights: Iterable[tuple[nn.Parameter, float]],
-    hidden: Collection[nn.Parameter],
+    hidden: Collection[torch.Tensor],
     trainer: Trainer,
 ) -> Optimizer:
     """Each weight comes with its share of the learning rate. Biases and norms do not decay.
