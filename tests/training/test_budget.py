@@ -27,7 +27,7 @@ def images(count, each, side):
 
 @pytest.mark.parametrize(
     ("hardware", "gain"),
-    [({}, 1), ({"precision": "bf16-mixed"}, 2.2), ({"device": "cuda", "world_size": 2}, 40)],
+    [({}, 1), ({"precision": "bf16-mixed"}, 2), ({"device": "cuda", "world_size": 2}, 40)],
 )
 def test_hard_data_uses_the_hardwares_whole_budget(hardware, gain):
     count = epochs({"train": images(100, 400, 4)}, 512, 256, trainer(**hardware))

@@ -18,7 +18,7 @@ from yolo_lightning.models.network import Yolo
 WORK = 480e6  # what two CPU cores do within half an hour in fp32
 OPERATIONS = 190e3  # for one pixel, in the network that `WORK` was measured with
 MAX_SPEED = 8
-BF16_GAIN, GPU_GAIN = 2.2, 20
+BF16_GAIN, GPU_GAIN = 2, 20
 SCORING = 0.36  # the work of scoring a pixel
 VALIDATION_SHARE = 0.04
 MIN_CROPS = 600
