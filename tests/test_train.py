@@ -35,7 +35,7 @@ CHOICES = [
 ]
 
 
-FINETUNED = [f"experiment={name}" for name in ("frozen", "finetune")]
+FINETUNED = [f"experiment={name}" for name in ("frozen", "finetune", "realtime")]
 SHAPES = Shapes(train_images=2, val_images=1, test_images=1).load().splits["train"]
 
 

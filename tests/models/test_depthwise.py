@@ -17,7 +17,7 @@ def on_any_cpu(monkeypatch):
 @pytest.mark.parametrize(("kernel", "stride"), [(3, 2), (5, 1), (5, 2), (7, 1), (9, 3)])
 def test_the_gradients_are_torchs(kernel, stride, half):
     torch.manual_seed(0)
-    for shape, bias in product([(1, 1), (2, 9), (12, 7), (16, 16)], [False, True]):
+    for shape, bias in product([(1, 1), (3, 1), (2, 9), (12, 7), (16, 16)], [False, True]):
         torchs = nn.Conv2d(8, 8, kernel, stride, kernel // 2, groups=8, bias=bias)
         speed_up_gradients(ours := deepcopy(torchs))
         assert type(ours) is DepthwiseConv

@@ -76,7 +76,8 @@ def _input_gradient(x: Tensor, weight: Tensor, gradient: Tensor, stride: int) ->
 
 def _weight_gradient(x: Tensor, weight: Tensor, gradient: Tensor, stride: int) -> Tensor:
     channels, _, side, _ = weight.shape
-    if side <= WIDEST:
+    # With one column and padding of its own, oneDNN's bf16 kernel reads beyond the input.
+    if side == 1 or (side == WIDEST and x.shape[-1] > 1):
         return conv2d_weight(x, weight.shape, gradient, stride, **_geometry(weight))
     padded, result = nn.functional.pad(x, (side // 2,) * 4), torch.empty_like(weight)
     width = (gradient.shape[-1] - 1) * stride + WIDEST
