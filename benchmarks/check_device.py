@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 import plain
 import torch
-from agreement import LIMITS, differences, shipped_models
+from agreement import LIMITS, differences, replay_differences, shipped_models
 from measure import best_time
 
 from yolo_lightning import Detector
@@ -57,9 +57,13 @@ def finish(process: subprocess.Popen, status: int = 0) -> str:
 
 
 def agreement(name: str, arguments: dict) -> Iterator[Row]:
-    found = differences(arguments, DEVICE)
-    text = ", ".join(f"{key} {value:.0e}" for key, value in found.items())
-    yield f"{name} against plain torch", text, all(found[key] <= LIMITS[key] for key in LIMITS)
+    comparisons = {"against plain torch": differences}
+    if DEVICE.type == "cuda" and arguments["model"] == "dense":
+        comparisons["in CUDA graphs"] = replay_differences
+    for what, compare in comparisons.items():
+        found = compare(arguments, DEVICE)
+        text = ", ".join(f"{key} {value:.0e}" for key, value in found.items())
+        yield f"{name} {what}", text, all(value <= LIMITS[key] for key, value in found.items())
 
 
 def learning(place: Path) -> Iterator[Row]:

@@ -41,6 +41,16 @@ def true_fp32() -> Iterator[None]:
         convolutions.fp32_precision = before
 
 
+@contextmanager
+def varying_shapes() -> Iterator[None]:
+    """Keeps cuDNN from timing all its kernels anew for each shape of input."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
 def best_layout(device: torch.device) -> torch.memory_format:
     """Channels-last is what oneDNN and cuDNN compute in. Apple's backend gains nothing from it."""
     return torch.contiguous_format if device.type == "mps" else torch.channels_last

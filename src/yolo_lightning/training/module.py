@@ -23,9 +23,10 @@ from yolo_lightning.losses.paper import PaperLoss
 from yolo_lightning.models.architecture import CLASSIFIER, NOT_DENSE, Architecture
 from yolo_lightning.models.checkpoint import load_network, network_of, read_checkpoint
 from yolo_lightning.models.network import AnyPrediction, Yolo
-from yolo_lightning.system.hardware import true_fp32
+from yolo_lightning.system.hardware import true_fp32, varying_shapes
 from yolo_lightning.system.run_folder import model_file
 from yolo_lightning.training.base import BaseModule
+from yolo_lightning.training.cuda_graphs import Graphed, can_record
 from yolo_lightning.training.distributed import places_in_loader
 from yolo_lightning.training.means import Means
 from yolo_lightning.training.scorer import Scorer, thresholds
@@ -95,13 +96,25 @@ class YoloModule(BaseModule):
         self.scorer, self.val_terms = Scorer(self.classes, scoring), Means()
         self.monitor_title = f"mAP ({scoring.protocol})"
         self.save_hyperparameters({"loss": loss_settings, "metric": metric})
+        self._graphed: Graphed | None = None
 
     def forward(self, images: Tensor) -> AnyPrediction:
         """From resized RGB images, uint8 (N, height, width, 3)."""
         return self.network(images)
 
+    def on_train_start(self) -> None:
+        # A subclass may run the network twice a step, and norms that are synchronised communicate.
+        plain = type(self) is YoloModule and self.trainer.world_size == 1
+        if plain and self.device.type == "cuda" and can_record(self.network):
+            self._graphed = Graphed(self.network)
+
+    def on_train_end(self) -> None:
+        self._graphed = None
+
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        terms = self.loss_terms(self.predict_grid(batch), batch)
+        replay = self._graphed if self.device.type == "cuda" else None
+        prediction = replay(batch.images) if replay else self.predict_grid(batch)
+        terms = self.loss_terms(prediction, batch)
         self.log_training(terms, batch, batch_idx)
         return terms["loss"] * batch.plan.weight
 
@@ -206,11 +219,12 @@ class YoloModule(BaseModule):
     def _detect(self, batch: Batch, terms: Means | None = None) -> list[Detections]:
         """With fewer images than processes, a batch can be empty."""
         found: dict[int, Detections] = {}
-        for rows, part in batch.without_padding():
-            prediction = self.predict_grid(part)
-            if terms is not None:
-                terms.add(self.loss_terms(prediction, part), len(part))
-            found.update(zip(rows, self.detections(prediction, part), strict=True))
+        with varying_shapes() if self.dense else nullcontext():
+            for rows, part in batch.without_padding():
+                prediction = self.predict_grid(part)
+                if terms is not None:
+                    terms.add(self.loss_terms(prediction, part), len(part))
+                found.update(zip(rows, self.detections(prediction, part), strict=True))
         return [found[row] for row in range(len(batch))]
 
     def _add_to_score(self, found: list[Detections], batch: Batch, loader: Any) -> None:

@@ -106,8 +106,10 @@ class Checkpoints(Checkpoint):
         seed = batch.plan.seed or (int(os.environ.get("PL_GLOBAL_SEED", 0)), trainer.current_epoch)
         position = np.random.SeedSequence([*seed, batch_idx, trainer.global_rank, 1])
         # torch.manual_seed is slow: it records a stack trace for each kind of device not in use.
-        seeder = torch.default_generator if module.device.type == "cpu" else torch
-        seeder.manual_seed(position.generate_state(1).item())
+        number = position.generate_state(1).item()
+        torch.default_generator.manual_seed(number)
+        if module.device.type != "cpu":
+            getattr(torch, module.device.type, torch).manual_seed(number)
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, batch_idx: int
