@@ -53,6 +53,7 @@ def differences(arguments: dict, device: torch.device) -> dict[str, float]:
     for layer in plain.to(memory_format=torch.contiguous_format).modules():
         if isinstance(layer, MaxPool):
             layer.eval()
+    plain.trunk.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
 
     with true_fp32():
         wanted, found = plain(batch.images), ours(batch.images.to(device))

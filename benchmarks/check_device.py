@@ -35,7 +35,7 @@ DEVICE = best_device()
 LEARNING = "experiment=realtime", "model.pretrained=false", "model.trunk_rate=1", "logger=csv"
 LEARNING += "data.image_size=96", "data.train_images=1024", "data.val_images=128"
 LEARNING += "data.test_images=128", "trainer.max_epochs=3", "trainer.check_val_every_n_epoch=1"
-KNOWN_MAP = 0.6
+KNOWN_MAP = 0.9
 SAME_MAP = 0.02
 PROFILER = "+trainer.profiler={_target_:yolo_lightning.training.profiler.TimeSplit}"
 
