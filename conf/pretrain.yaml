@@ -27,6 +27,7 @@ trainer:
 seed: 0
 resume: null
 init_from: null
+teacher: null  # a timm model whose features are learnt, in place of classes
 allow_scratch: true
 trust_code: false
 

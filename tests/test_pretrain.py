@@ -2,6 +2,7 @@ import signal
 
 import numpy as np
 import pytest
+import timm
 import torch
 from helpers import TINY, TRUNK, assert_same_weights, results, signal_at, weights, write
 from PIL import Image
@@ -57,6 +58,53 @@ def test_resuming_is_exact(command, data, tmp_path, monkeypatch, capsys):
     assert f"yolo_lightning.pretrain resume={tmp_path / 'broken'}" in capsys.readouterr().err
     command("pretrain", "resume=broken")
     assert_same_weights(tmp_path / "whole", tmp_path / "broken")
+
+
+@pytest.fixture
+def teacher(monkeypatch):
+    """With random weights in the place of downloaded ones."""
+
+    def create(name, pretrained, **options):
+        assert pretrained
+        with torch.random.fork_rng([]):
+            torch.manual_seed(1)
+            return create_model(name, **options)
+
+    create_model = timm.create_model
+    monkeypatch.setattr(timm, "create_model", create)
+    return "teacher=test_convnext"
+
+
+def test_a_trunk_learns_a_teachers_features_from_any_images(command, data, teacher, tmp_path):
+    settings = "trainer.max_epochs=15", "optimizer.lr=0.1", "augment=none"
+    command("pretrain", *RUN, teacher, *settings, "hydra.run.dir=trunk")
+    scored, rows = results(tmp_path / "trunk"), RunFolder(tmp_path / "trunk").read_metrics()
+    first = next(float(row["val/similarity"]) for row in rows if "val/similarity" in row)
+    assert scored["split"] == "val" and first < scored["similarity"] > 0.9
+
+    command("train", *TINY, "init_from=trunk", "model.freeze=true", "hydra.run.dir=run")
+    learnt, started = weights(tmp_path / "trunk", "best"), weights(tmp_path / "run")
+    assert all(name.startswith("network.") for name in learnt)
+    shared = [name for name in started if ".trunk." in name]
+    assert len(shared) == 18 and all(torch.equal(learnt[name], started[name]) for name in shared)
+
+
+def test_resuming_with_a_teacher_is_exact(command, data, teacher, tmp_path, monkeypatch):
+    command("pretrain", *RUN, teacher, "hydra.run.dir=whole")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        signal_at(patch, "on_train_batch_start", 6, signal.SIGTERM, ClassifierModule)
+        command("pretrain", *RUN, teacher, "hydra.run.dir=broken")
+    command("pretrain", "resume=broken")
+    assert_same_weights(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_a_bad_teacher_or_folder_is_named(refusal, data, tmp_path):
+    assert "teacher: timm has no model named 'runs/a'" in refusal(
+        "pretrain", *RUN, "teacher=runs/a"
+    )
+    (tmp_path / "empty").mkdir()
+    message = refusal("pretrain", *RUN, "teacher=test_convnext", "data.root=empty")
+    assert "data.root: there are no images" in message
 
 
 def test_two_processes_equal_one(command, data, tmp_path):

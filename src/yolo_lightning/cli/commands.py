@@ -10,7 +10,7 @@ from yolo_lightning.errors import UserError
 
 COMMANDS = {
     "train": "train a detector, then score it; with -m, a sweep",
-    "pretrain": "train a trunk as a classifier, for train to start from",
+    "pretrain": "train a trunk on classes or from a teacher, for train to start from",
     "check_data": "describe a data set and its problems",
     "evaluate": "score a model, or any detector's result files",
     "predict": "detect objects in images, videos, a camera or a network stream",

@@ -51,7 +51,7 @@ _NEEDS = {
 }
 
 
-def resolve(config: DictConfig) -> Config:
+def resolve(config: DictConfig, command: str = "train") -> Config:
     """Paths become absolute, so that a run folder's config holds from any directory."""
     try:
         plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
@@ -60,7 +60,7 @@ def resolve(config: DictConfig) -> Config:
     for key in PATH_KEYS:
         group, _, name = key.rpartition(".")
         settings = plain.get(group, {}) if group else plain
-        if settings.get(name) is not None:
+        if settings.get(name) is not None and (command, key) != ("pretrain", "teacher"):
             settings[name] = str(Path(str(settings[name])).expanduser().absolute())
     return upgraded(plain)
 
@@ -76,7 +76,7 @@ def job_config(composed: DictConfig) -> Config:
     referred = re.findall(r"\$\{(\w+)", str(OmegaConf.to_container(composed)))
     for stray in composed.keys() - {*top_level(command), *unused, *referred}:
         raise UserError(f"There is no setting {stray!s}. --help lists the settings.")
-    config = resolve(composed)
+    config = resolve(composed, command)
     for key, needed in _NEEDS.get(command, {}).items():
         if key in typed and config[needed] is None:
             raise UserError(f"{key} does nothing without {needed}=.")

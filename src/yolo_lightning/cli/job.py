@@ -20,7 +20,7 @@ from yolo_lightning.errors import DivergedError, Stopped, UserError
 from yolo_lightning.reporting.terminal import print_score
 from yolo_lightning.system.components import Config
 from yolo_lightning.system.launcher import Launcher
-from yolo_lightning.system.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder, validation_score
 from yolo_lightning.system.signals import handle_signals, stop_at_once
 
 
@@ -108,9 +108,7 @@ def _config(composed: DictConfig) -> Config:
 
 def _print_results(results: dict[str, Any], folder: RunFolder, trained_now: bool) -> None:
     print_score(results)
-    name, chosen_by = (
-        ("mAP", results.get("val_map")) if "map" in results else ("top-1", results.get("val_top1"))
-    )
+    name, chosen_by = validation_score(results)
     if chosen_by is not None and results["split"] != "val":
         print(f"{name} {chosen_by:.4f} on val, which chose the checkpoint")
     if results.get("min_score"):

@@ -27,7 +27,7 @@ from yolo_lightning.cli.job_names import register_job_names
 from yolo_lightning.cli.resuming import has_format1_hold_out
 from yolo_lightning.errors import Stopped, UserError
 from yolo_lightning.system.launcher import is_alive
-from yolo_lightning.system.run_folder import RunFolder
+from yolo_lightning.system.run_folder import RunFolder, validation_score
 from yolo_lightning.system.signals import StopRequest, handle_signals
 
 
@@ -103,7 +103,7 @@ def run_sweep(
     def job(config: DictConfig) -> float:
         """The validation score, for sweepers that search. A job without one is the worst."""
         results = task(config, sweep)
-        return results.get("val_map") or results.get("val_top1") or 0.0
+        return validation_score(results)[1] or 0.0
 
     kept = [each for each in typed if not each.startswith("hydra.sweep.dir=")]
     again = shlex.join(

@@ -1,4 +1,4 @@
-"""A folder of images without labels, for a teacher to label."""
+"""A folder of images without labels, for learning from a teacher."""
 
 from pathlib import Path
 
@@ -9,11 +9,26 @@ from yolo_lightning.data.folder import walk
 from yolo_lightning.data.inspection import Facts, inspect_all, inspect_image, note_failures
 from yolo_lightning.data.near_copies import earlier_look_alikes
 from yolo_lightning.data.problems import Problems
-from yolo_lightning.data.samples import DataSet, Sample
+from yolo_lightning.data.samples import DataSet, Request, Sample
+from yolo_lightning.data.source import DataSource
 from yolo_lightning.errors import UserError
 from yolo_lightning.images import IMAGE_SUFFIXES
 
 _NOTHING = Objects(np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0, bool))
+
+
+class ImageFolder(DataSource):
+    """For pretraining, where an image is one object. All are of one class."""
+
+    root: Path
+
+    def read(self, request: Request) -> DataSet:
+        problems, label, easy = Problems(), np.zeros(1, np.int64), np.zeros(1, bool)
+        samples = [
+            each.changed(objects=Objects(np.array([[0, 0, *each.size]], float), label, easy))
+            for each in read_images(self.root, "data.root", problems)
+        ]
+        return DataSet(f"the images in {self.root}", ("image",), {"train": samples}, problems)
 
 
 def read_images(root: Path, key: str, problems: Problems) -> list[Sample]:

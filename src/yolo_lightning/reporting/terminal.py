@@ -46,11 +46,13 @@ def class_table(results: dict[str, Any]) -> list[Sequence[Any]]:
 
 
 def print_score(results: dict[str, Any]) -> None:
-    if "top1" in results:
-        print(
-            f"top-1 {results['top1']:.4f} and top-5 {results['top5']:.4f} on {results['split']} "
-            f"({results['images']:,} images)"
+    if "map" not in results:  # of pretraining
+        figures = (
+            f"top-1 {results['top1']:.4f} and top-5 {results['top5']:.4f}"
+            if "top1" in results
+            else f"Similarity to the teacher {results['similarity']:.4f}"
         )
+        print(f"{figures} on {results['split']} ({results['images']:,} images)")
         return
     header, *rows = class_table(results)
     print_table(header, rows)

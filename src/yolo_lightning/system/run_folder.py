@@ -99,6 +99,12 @@ class RunFolder:
         return content
 
 
+def validation_score(results: dict[str, Any]) -> tuple[str, float | None]:
+    """What chose a training's checkpoint: its name, and its value."""
+    names = {"val_map": "mAP", "val_top1": "top-1", "val_similarity": "similarity"}
+    return next(((names[key], results[key]) for key in names if key in results), ("", None))
+
+
 def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested keys, joined by dots as on the command line."""
     flat: dict[str, Any] = {}

@@ -18,6 +18,7 @@ class ClassifierModule(BaseModule):
 
     monitor = "top1"
     monitor_title = "top-1"
+    figures: tuple[str, ...] = "top1", "top5"
 
     def __init__(
         self,
@@ -69,7 +70,7 @@ class ClassifierModule(BaseModule):
 
     def _finish_scoring(self, split: str) -> None:
         means, images = self.scored.pop_counted()
-        self.score = {"top1": means["top1"], "top5": means["top5"]}
+        self.score = {name: means[name] for name in self.figures}
         self.score |= {"split": split, "images": images}
         self.log_scores(split, means)
 

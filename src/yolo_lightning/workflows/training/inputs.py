@@ -12,10 +12,11 @@ from pydantic import BaseModel, NonNegativeInt, TypeAdapter
 
 from yolo_lightning.data import crops
 from yolo_lightning.data.checks import require_objects
+from yolo_lightning.data.class_folders import ClassFolders
 from yolo_lightning.data.identity import without_scored_copies
 from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.data.source import DataSource
-from yolo_lightning.data.unlabelled import new_images
+from yolo_lightning.data.unlabelled import ImageFolder, new_images
 from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.models.architecture import Architecture
 from yolo_lightning.models.checkpoint import load_network, read_checkpoint, read_header
@@ -27,6 +28,7 @@ from yolo_lightning.system.run_folder import RunFolder, model_file
 from yolo_lightning.training.base import BaseModule
 from yolo_lightning.training.classifier import ClassifierModule
 from yolo_lightning.training.datamodule import YoloDataModule
+from yolo_lightning.training.distillation import DistillationModule
 from yolo_lightning.training.module import YoloModule
 from yolo_lightning.training.settings import ModelSettings, component
 from yolo_lightning.training.teacher import NEEDS_DENSE, NEEDS_TEACHER
@@ -53,13 +55,19 @@ class Inputs:
     ) -> None:
         self.config, self.folder, self.say = config, folder, say
         self.detects = config["invocation"]["command"] == "train"
+        # What `pretrain` learns from is not one of our models, but one of timm's.
+        self.timm_teacher = None if self.detects else config.get("teacher")
         with naming_settings():
-            self.top = _TopLevel(**config)
+            self.top = _TopLevel(**config if self.detects else config | {"teacher": None})
         self.dense = bool(config["model"].get("dense"))
         self.choose("data.batch_size", lambda: budget.choose_batch_size(trainer), say=False)
         self.source = build(config, "data")
         if not isinstance(self.source, DataSource):
             raise UserError(f"data: {type(self.source).__name__} is not a DataSource.")
+        if self.timm_teacher and type(self.source) is ClassFolders:
+            self.source = ImageFolder(**self.source.model_dump())
+        if self.timm_teacher and config["model"]["cached_views"]:
+            raise UserError("model.cached_views: with teacher= the trunk is what is trained.")
         for group in {"loss", "metric", "optimizer", "schedule", "augment"} & config.keys():
             component(group, config[group])
         self.kind = self._module_class()
@@ -114,6 +122,8 @@ class Inputs:
         }
         arguments |= {"classes": data.classes, "image_size": config["data"]["image_size"]}
         arguments["gradient_clip_val"] = config["trainer"].get("gradient_clip_val")
+        if self.timm_teacher:
+            arguments["teacher"] = str(self.timm_teacher)
         torch.manual_seed(self.top.seed)
         if network:
             arguments |= {
@@ -199,8 +209,10 @@ class Inputs:
             self.say(f"Chosen for this data: {key}={settings[name]}")
 
     def _module_class(self) -> type[BaseModule]:
-        base = YoloModule if self.detects else ClassifierModule
+        base: type[BaseModule] = YoloModule if self.detects else ClassifierModule
         kind = locate(str(self.config["module"].get("_target_")), "module._target_")
+        if self.timm_teacher:
+            base, kind = DistillationModule, DistillationModule if kind is base else kind
         if not (isinstance(kind, type) and issubclass(kind, base)):
             raise UserError(f"module._target_ should name a subclass of {base.__name__}.")
         return kind
