@@ -56,6 +56,13 @@ def test_an_object_too_large_for_any_tile_comes_from_the_whole_image():
     assert found == pytest.approx(np.array(squares), abs=12)
 
 
+def test_large_objects_do_not_hide_that_a_scene_is_wider():
+    squares = [(100, 100, 60), (300, 100, 150), (500, 700, 150)]
+    squares += [(left, 100, 400) for left in (900, 1500, 2100)]
+    found, _ = search(scene((6000, 2400), *squares))
+    assert found == pytest.approx(np.array(squares), abs=12)
+
+
 def test_the_same_scene_with_more_pixels_costs_no_tiles():
     found, inputs = search(scene((4000, 3000), (500, 500, 350), (2000, 900, 380)))
     assert (len(found), inputs) == (2, 1)

@@ -132,14 +132,14 @@ class Search:
         return _joined([tiled, whole[longest > OVERLAP - 2 * MARGIN]])
 
     def _look_shrunk(self, sure: Detections, size: Size) -> bool:
-        """Whether the objects are clearly smaller, as a share of the image, than in training."""
+        """Whether some objects are clearly smaller, as a share of the image, than in training."""
         assert self.provenance.typical_object and self.provenance.typical_image
         if not len(sure):
             return True
         sides = np.sqrt((sure.boxes[:, 2:] - sure.boxes[:, :2]).prod(axis=1)) / mean_side(size)
-        # Not by the whole ratio of the sizes: only the larger objects have been seen so far.
+        # Only the larger objects have been seen so far: hence the root, and not the median.
         shrinkage = (mean_side(size) / self.provenance.typical_image) ** 0.25
-        return bool(np.median(sides) < self.provenance.typical_object / shrinkage)
+        return bool(np.percentile(sides, 10) < self.provenance.typical_object / shrinkage)
 
     def _in_tiles(self, image: np.ndarray, scale: float, least: float) -> Detections:
         regions = tile_regions(size_of(image), scale)
