@@ -23,6 +23,7 @@ BINS = 16
 VOTER_IOU = 0.6
 VOTER_SHARE = 0.3  # of the score of the box that it votes on
 MIN_VOTER_SCORE = 0.001
+VOTED_AT_ONCE = 64
 
 
 class DensePrediction(NamedTuple):
@@ -80,18 +81,25 @@ def vote(kept: Detections, candidates: Detections) -> Detections:
     """
     from torchvision.ops import box_iou  # slow to import, and not every command needs it
 
-    boxes = torch.from_numpy(kept.boxes).clone()
-    voters = candidates[candidates.scores > MIN_VOTER_SCORE]
-    for label in np.intersect1d(kept.labels, voters.labels):
-        own, rows = voters[voters.labels == label], np.flatnonzero(kept.labels == label)
-        theirs, scores = torch.from_numpy(own.boxes), torch.from_numpy(own.scores)
-        # From left to right, a few at a time: most boxes of a large image are far apart.
-        rows = rows[np.argsort(kept.boxes[rows, 0])]
-        for some in np.array_split(rows, -(-len(rows) // 256)):
-            ours, least = boxes[some], VOTER_SHARE * torch.from_numpy(kept.scores[some, None])
-            near = (theirs[:, 2] > ours[:, 0].min()) & (theirs[:, 0] < ours[:, 2].max())
-            overlap = box_iou(ours, theirs[near])
-            weights = overlap * scores[near] ** 2 * (overlap > VOTER_IOU) * (scores[near] > least)
-            total = weights.sum(1, keepdim=True)
-            boxes[some] = torch.where(total > 0, weights @ theirs[near] / total, ours)
-    return replace(kept, boxes=boxes.numpy())
+    boxes, voters = kept.boxes.copy(), candidates[candidates.scores > MIN_VOTER_SCORE]
+    # By class and from left to right, a few at a time: most boxes of a large image are far apart.
+    order = np.lexsort((boxes[:, 0], kept.labels))
+    for some in (
+        order[start : start + VOTED_AT_ONCE] for start in range(0, len(order), VOTED_AT_ONCE)
+    ):
+        ours, labels = boxes[some], kept.labels[some]
+        near = voters[
+            (voters.labels >= labels[0])
+            & (voters.labels <= labels[-1])
+            & (voters.boxes[:, 2] > ours[:, 0].min())
+            & (voters.boxes[:, 0] < ours[:, 2].max())
+        ]
+        overlap = box_iou(torch.from_numpy(ours), torch.from_numpy(near.boxes)).numpy()
+        strong = near.scores > VOTER_SHARE * kept.scores[some, None]
+        votes = (overlap > VOTER_IOU) & strong & (near.labels == labels[:, None])
+        weights = np.where(votes, overlap * near.scores**2, 0)
+        total = weights.sum(axis=1, keepdims=True)
+        # Not a matrix product, whose threads would fight with the network's.
+        sums = np.einsum("kn,cn->kc", weights, np.ascontiguousarray(near.boxes.T))
+        boxes[some] = np.divide(sums, total, out=ours, where=total > 0)
+    return replace(kept, boxes=boxes)
