@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import torch
 from full_disk import files_limited_to
-from helpers import TINY, results, write_voc_folder
+from helpers import TINY, results, tiny_architecture, write_voc_folder
 
 from yolo_lightning import Detector, UserError
 from yolo_lightning.inference import optimised
 from yolo_lightning.inference.extras import require
 from yolo_lightning.models.checkpoint import load_network, snapshot, write_checkpoint
+from yolo_lightning.models.network import Yolo
 from yolo_lightning.system.run_folder import RunFolder
 from yolo_lightning.workflows import export
 
@@ -192,3 +193,17 @@ def test_a_missing_runtime_gives_the_install_command(refusal, checkpoint, monkey
     monkeypatch.setitem(sys.modules, "openvino", None)
     message = refusal("export", f"checkpoint={checkpoint}", "format=openvino")
     assert 'pip install ".[openvino]"' in message
+
+
+@pytest.mark.parametrize(("trunk", "dropped"), [("mobilenetv4_conv_small", 0), ("test_resnet", 1)])
+def test_dense_models_whose_trunks_pad_export_for_any_shape(command, tmp_path, trunk, dropped):
+    part = {"name": "timm", "model": trunk, "drop_stages": dropped}
+    head, path = {"name": "dense", "filters": 8}, tmp_path / "model.ckpt"
+    architecture = tiny_architecture(trunk=part, head=head, dense=True, grid_size=7, image_size=64)
+    write_checkpoint(path, snapshot(Yolo(architecture)))
+    command("export", f"checkpoint={path}", *DATA, "hydra.run.dir=out")
+    source, exported = (Detector.load(each, precision="fp32") for each in (path, tmp_path / "out"))
+    for shape in (1, 32, 160, 3), (3, 96, 64, 3):
+        images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        for ours, theirs in zip(exported.runtime(images), source.runtime(images), strict=True):
+            assert ours == pytest.approx(theirs, abs=1e-3)

@@ -84,9 +84,8 @@ def vote(kept: Detections, candidates: Detections) -> Detections:
     boxes, voters = kept.boxes.copy(), candidates[candidates.scores > MIN_VOTER_SCORE]
     # By class and from left to right, a few at a time: most boxes of a large image are far apart.
     order = np.lexsort((boxes[:, 0], kept.labels))
-    for some in (
-        order[start : start + VOTED_AT_ONCE] for start in range(0, len(order), VOTED_AT_ONCE)
-    ):
+    for start in range(0, len(order), VOTED_AT_ONCE):
+        some = order[start : start + VOTED_AT_ONCE]
         ours, labels = boxes[some], kept.labels[some]
         near = voters[
             (voters.labels >= labels[0])

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from yolo_lightning.framing import STEP
 from yolo_lightning.inference.checksums import add_checksums
 from yolo_lightning.inference.extras import require
 from yolo_lightning.inference.runtimes import METADATA_KEY
@@ -34,7 +35,9 @@ def write_weights(network: Yolo, folder: Path, precision: str, _: Calibration) -
 
 def write_onnx(network: Yolo, folder: Path, precision: str, images: Calibration) -> Path:
     path, example = folder / "model.onnx", network.blank().repeat(2, 1, 1, 1)
-    axes = {0: "batch"} | ({1: "height", 2: "width"} if network.architecture.dense else {})
+    axes: dict[int, object] = {0: "batch"}
+    if network.architecture.dense:  # the exporter cannot find out by itself that stages line up
+        axes |= {1: STEP * torch.export.Dim("rows"), 2: STEP * torch.export.Dim("columns")}
     fold_norms(network)
     with _quiet():
         program = torch.onnx.export(
