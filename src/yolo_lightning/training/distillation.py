@@ -23,6 +23,7 @@ class DistillationModule(ClassifierModule):
 
     monitor = monitor_title = "similarity"
     figures = ("similarity",)
+    teacher: Yolo
 
     def __init__(
         self,
@@ -33,7 +34,7 @@ class DistillationModule(ClassifierModule):
         teacher: str,
         **arguments: Any,
     ) -> None:
-        trunk = {"name": "timm", "model": teacher}
+        trunk, classes = {"name": "timm", "model": teacher}, tuple(classes)
         own = Architecture(trunk=trunk, head=CLASSIFIER, classes=classes, image_size=image_size)
         try:
             network = Yolo(own, pretrained=True).eval().requires_grad_(False)
@@ -42,15 +43,16 @@ class DistillationModule(ClassifierModule):
             raise UserError(f"teacher: {reason}") from error
         channels = [str(each) for each in range(network.feature_shape[0])]
         super().__init__(model, channels, image_size, **arguments)
-        self.classes = tuple(classes)
+        self.classes = classes
         vars(self)["teacher"] = network  # not a submodule, which would be saved and trained
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
         device = self.trainer.strategy.root_device
-        self.teacher.to(device, memory_format=best_layout(device))
+        self.teacher.to(device).to(memory_format=best_layout(device))
 
     def _terms(self, batch: Batch) -> dict[str, Tensor]:
+        assert batch.images is not None
         features = self.network.features(batch.images)
         found = self.network.head.output(features.permute(0, 2, 3, 1)).float()  # (N, h, w, C)
         with torch.no_grad():

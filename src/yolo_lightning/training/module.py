@@ -112,8 +112,10 @@ class YoloModule(BaseModule):
         self._graphed = None
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        replay = self._graphed if self.device.type == "cuda" else None
-        prediction = replay(batch.images) if replay else self.predict_grid(batch)
+        if self._graphed and batch.images is not None and batch.images.is_cuda:
+            prediction = self._graphed(batch.images)
+        else:
+            prediction = self.predict_grid(batch)
         terms = self.loss_terms(prediction, batch)
         self.log_training(terms, batch, batch_idx)
         return terms["loss"] * batch.plan.weight
