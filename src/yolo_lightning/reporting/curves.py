@@ -41,7 +41,7 @@ def plot_learning_curves(folder: RunFolder, monitor: str, score_title: str) -> N
                 terms.plot(*series(rows, column), ".-", label=name, color=colour)
         for axes, title in (
             (total, "Loss"),
-            (terms, "Terms of the training loss" if detects else "Training accuracy"),
+            (terms, "Terms of the training loss" if detects else "Training scores"),
         ):
             loss_axes(axes, title)
             if axes.lines:
