@@ -15,6 +15,14 @@ os.environ |= {
 }
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    import matplotlib
+
+    os.environ["MPLCONFIGDIR"] = matplotlib.get_cachedir()  # or it lists the fonts again
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def command(monkeypatch, tmp_path):
     """Runs a command in this process, as `python -m yolo_lightning.NAME` would."""

@@ -1,16 +1,19 @@
 """The dense model's recipe, through the commands and a stock Trainer."""
 
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_weights, results, signal_at, weights
+from helpers import assert_same_weights, results, signal_at, weights, write_blocks
 from lightning import Trainer
 
 from yolo_lightning import Detector, YoloDataModule, YoloModule
 from yolo_lightning.data.shapes import Shapes
 from yolo_lightning.dense_grid import decode
+from yolo_lightning.inference import runtimes
 from yolo_lightning.models.checkpoint import snapshot, write_checkpoint
 from yolo_lightning.system.run_folder import RunFolder
 
@@ -37,6 +40,14 @@ def trained(tmp_path_factory, pretrained):
     settings += "optimizer.lr=0.01", "trainer.precision=32-true", f"hydra.run.dir={folder}"
     yolo_lightning.run("train", "experiment=finetune", *pretrained[:2], *settings)
     return folder
+
+
+@pytest.fixture(scope="module")
+def exported(trained):
+    import yolo_lightning
+
+    settings = "format=openvino", f"hydra.run.dir={trained.parent / 'openvino'}"
+    return yolo_lightning.run("export", f"checkpoint={trained}", *DATA, *settings)["folder"]
 
 
 def test_it_learns(trained):
@@ -74,6 +85,33 @@ def test_training_evaluate_and_exports_agree_on_any_shape(command, trained, tmp_
         )
         found = results(tmp_path / f"on_{len(str(checkpoint))}")["map"]
         assert found == pytest.approx(results(trained)["val_map"], abs=1e-4)
+
+
+@pytest.mark.parametrize(("small", "kept"), [(1e9, [(64, 96), (32, 160)]), (0, [(-1, -1)])])
+def test_openvino_keeps_the_latest_shapes_of_a_small_network(
+    trained, exported, monkeypatch, small, kept
+):
+    monkeypatch.setattr(runtimes, "SMALL_NETWORK", small)
+    monkeypatch.setattr(runtimes, "COMPILED_PIXELS", 12_000)
+    ours, source = (Detector.load(each, precision="fp32").runtime for each in (exported, trained))
+    rng, shapes = np.random.default_rng(0), [(32, 160), (96, 64), (32, 160), (64, 96), (32, 160)]
+    inputs = [rng.integers(0, 256, (1, *shape, 3), np.uint8) for shape in shapes]
+    for images, (_, scores) in zip(inputs, list(map(ours, inputs)), strict=True):
+        assert scores == pytest.approx(source(images)[1], abs=1e-4)
+    assert list(ours.requests) == kept
+
+
+def test_commands_without_a_checkpoint_skip_the_slow_imports(exported, tmp_path):
+    script = f"""
+import sys, yolo_lightning
+data = "data=custom", "data.root={write_blocks(tmp_path / "data", 8)}"
+yolo_lightning.run("check_data", *data)
+yolo_lightning.run("predict", "checkpoint={exported}", "source=data", "min_score=0.01")
+import yolo_lightning.workflows.evaluation
+print(sorted({{"lightning", "timm", "torchmetrics", "torchvision"}} & set(sys.modules)))
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert output.splitlines()[-1] == "[]"
 
 
 @pytest.mark.parametrize("kind", ["onnx", "openvino"])

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from torchvision.ops import batched_nms
 
-from yolo_lightning.boxes import iou
-from yolo_lightning.grid import decode, encode, select, split_prediction
+from yolo_lightning.boxes import Detections, iou
+from yolo_lightning.grid import decode, encode, select, split_prediction, suppress
 
 
 def found_in(output, classes, nms_iou=0.5, boxes_per_cell=1):
@@ -78,3 +79,16 @@ def test_reach_takes_no_objects_own_cell_and_every_cell_holds_a_true_box(seed):
         x, y = (column + x) / 9, (row + y) / 9
         found = [x - w / 2, y - h / 2, x + w / 2, y + h / 2]
         assert found == pytest.approx(boxes[int(label)], abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_nms_keeps_what_torchvision_keeps(seed):
+    """Whole pixels and few scores make ties and empty boxes."""
+    rng = np.random.default_rng(seed)
+    low = rng.integers(0, 30, (200, 2))
+    boxes = np.hstack([low, low + rng.integers(0, 20, (200, 2))]).astype(np.float32)
+    found = Detections(boxes, rng.integers(-3, 20, 200) / 20, rng.integers(0, 3, 200))
+    nms_iou = [0, 0.25, 0.5, 0.437, 1][seed % 5]
+    tensors = map(torch.from_numpy, (boxes.astype(float), found.scores, found.labels))
+    wanted = found[batched_nms(*tensors, nms_iou).numpy()]
+    assert suppress(found, nms_iou).boxes.tolist() == wanted.boxes.tolist()

@@ -245,7 +245,7 @@ def test_voc_downloads_what_it_lacks_on_request(command, tmp_path, monkeypatch, 
         write_devkit(place / "VOCdevkit", year, image_set, 5)
 
     asked = []
-    monkeypatch.setattr("yolo_lightning.data.devkit.VOCDetection", download)
+    monkeypatch.setattr("torchvision.datasets.voc.VOCDetection", download)
     write_devkit(tmp_path / "data/VOCdevkit", 2007, "trainval", 4)
     arguments = "experiment=paper", "allow_scratch=true", "data.download=true", "optimizer.lr=1e-4"
     command("train", *TINY_MODEL, *arguments)

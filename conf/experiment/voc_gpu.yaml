@@ -1,19 +1,19 @@
 # @package _global_
-# voc_cpu at full size, on 07+12 with the trunk trained too. It has not been run.
+# voc_cpu at full size, on 07+12 with all of the trunk trained. It has not been run.
 defaults:
-  - frozen
+  - finetune
   - _self_
   - override /data: voc
 
 model:
   trunk: {drop_stages: 0}
-  head: {filters: 256}
-  grid_size: 28
+  head: {filters: 192}
   freeze: false
-  trunk_rate: 0.05
-  cached_views: 0
+  freeze_depthwise: false
+augment:
+  size: 448
 data:
   image_size: 448
-  batch_size: 64
+  batch_size: 32
 trainer:
-  max_epochs: 60
+  max_epochs: 24

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from yolo_lightning.boxes import Detections
+from yolo_lightning.boxes import Detections, pairwise_iou
 
 CELL = 8
 BINS = 16
@@ -79,8 +79,6 @@ def vote(kept: Detections, candidates: Detections) -> Detections:
     Gidaris and Komodakis, "Object detection via a multi-region and semantic segmentation-aware CNN
     model", 2015. Weak boxes have no vote, so that a box does not depend on the score threshold.
     """
-    from torchvision.ops import box_iou  # slow to import, and not every command needs it
-
     boxes, voters = kept.boxes.copy(), candidates[candidates.scores > MIN_VOTER_SCORE]
     # By class and from left to right, a few at a time: most boxes of a large image are far apart.
     order = np.lexsort((boxes[:, 0], kept.labels))
@@ -93,7 +91,7 @@ def vote(kept: Detections, candidates: Detections) -> Detections:
             & (voters.boxes[:, 2] > ours[:, 0].min())
             & (voters.boxes[:, 0] < ours[:, 2].max())
         ]
-        overlap = box_iou(torch.from_numpy(ours), torch.from_numpy(near.boxes)).numpy()
+        overlap = pairwise_iou(ours, near.boxes)
         strong = near.scores > VOTER_SHARE * kept.scores[some, None]
         votes = (overlap > VOTER_IOU) & strong & (near.labels == labels[:, None])
         weights = np.where(votes, overlap * near.scores**2, 0)

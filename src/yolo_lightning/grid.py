@@ -10,6 +10,7 @@ x and y are offsets in the cell; w and h are fractions of the image.
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -110,11 +111,16 @@ def select(
 
 def suppress(found: Detections, nms_iou: float | None) -> Detections:
     """Best first, without boxes that overlap a better one of their class by more than `nms_iou`."""
-    from torchvision.ops import batched_nms  # slow to import, and not every command needs it
-
-    if nms_iou is not None and len(found) > 1:
-        # In float64, as classes are kept apart by moving their boxes far from each other.
-        arrays = found.boxes.astype(float), found.scores.astype(float), found.labels
-        kept = batched_nms(*map(torch.from_numpy, arrays), nms_iou)
-        found = found[np.sort(kept.numpy())]
-    return found[np.argsort(-found.scores, kind="stable")]
+    found = found[np.argsort(-found.scores, kind="stable")]
+    if nms_iou is None or len(found) < 2:
+        return found
+    # OpenCV's NMS, as torchvision takes over a second to import. It gets ranks for scores, which
+    # it would round, and no empty boxes, which it takes to overlap each other fully.
+    rectangles, kept = found.boxes.astype(float), ~has_area(found.boxes)
+    rectangles[:, 2:] -= rectangles[:, :2]
+    labels = np.where(kept, -1, found.labels)
+    for label in set(labels.tolist()) - {-1}:
+        rows = np.flatnonzero(labels == label)
+        ranks = np.arange(len(rows), 0, -1, dtype=np.float32)
+        kept[rows[cv2.dnn.NMSBoxes(rectangles[rows], ranks, 0, nms_iou)]] = True
+    return found[kept]

@@ -66,6 +66,14 @@ class Custom(DataSource):
             annotations.class_ids,
         )
 
+    def _places(self) -> list[Path]:
+        root = Path(os.path.normpath(self.root.absolute()))
+        if type(self) is not Custom or not root.exists():  # a subclass may read anything
+            return []
+        folder = root.parent if root.is_file() else root
+        given = (self._path(key, folder) for key in ("images", "names", *SPLITS))
+        return [folder, *filter(None, given)]
+
     def _path(self, key: str, root: Path) -> Path | None:
         if (value := getattr(self, key)) is None:
             return None

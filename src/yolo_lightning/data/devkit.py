@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock
-from torchvision.datasets import VOCDetection
-from torchvision.datasets.voc import DATASET_YEAR_DICT
 
 from yolo_lightning.data.checks import check_splits
 from yolo_lightning.data.formats import voc
@@ -51,6 +49,10 @@ class Devkit(DataSource):
             problems,
         )
 
+    def _places(self) -> list[Path]:
+        folders = [self.devkit.absolute() / f"VOC{year}" for year in sorted({2007, *self.years})]
+        return folders if type(self) is Devkit else []  # a subclass may read anything
+
     def _list(self, year: int, image_set: str) -> Path:
         return self.devkit / f"VOC{year}" / "ImageSets" / "Main" / f"{image_set}.txt"
 
@@ -81,6 +83,8 @@ class Devkit(DataSource):
         )
 
     def _fetch(self, year: int, image_set: str) -> None:
+        from torchvision.datasets.voc import DATASET_YEAR_DICT, VOCDetection  # slow to import
+
         place = self.devkit.parent
         if self.devkit.name != "VOCdevkit":
             raise UserError(f"data.download needs {self.devkit} to be called VOCdevkit.")

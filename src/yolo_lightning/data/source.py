@@ -1,7 +1,7 @@
 """The settings that every choice of `data` shares, and the steps that end every load."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from yolo_lightning.boxes import Objects
+from yolo_lightning.data.cache import remembered
 from yolo_lightning.data.copies import note_copies
 from yolo_lightning.data.hold_out import hold_out, with_validation
 from yolo_lightning.data.inspection import inspect_all, inspect_image, inspect_pixels, note_failures
@@ -33,6 +34,26 @@ class DataSource(BaseModel, ABC):
 
     def load_as_given(self, request: Request = EVERYTHING) -> DataSet:
         """The checked data, in the splits that it comes with."""
+        return self._remembered(self._as_given, request)
+
+    def load(self, request: Request = EVERYTHING, *, trained_on: Collection[str] = ()) -> DataSet:
+        """The data, with a validation split taken from training if it has none.
+
+        It avoids the fingerprints in `trained_on` and their near-copies, unless that is everything.
+        """
+        return self._remembered(self._with_validation, request, sorted(trained_on))
+
+    def _places(self) -> list[Path]:
+        """The folders and files that `read` depends on, if they are known to be all."""
+        return []
+
+    def _remembered(self, load: Callable[..., DataSet], *arguments: object) -> DataSet:
+        if not (places := self._places()):
+            return load(*arguments)
+        settings = self.model_dump(exclude={"image_size", "batch_size", "workers"})
+        return remembered(places, (settings, arguments), lambda: load(*arguments))
+
+    def _as_given(self, request: Request) -> DataSet:
         data = self.read(request)
         _refuse_unusable(data, f"{type(self).__name__}.read")
         splits, problems = data.splits, Problems(data.problems)
@@ -41,12 +62,8 @@ class DataSource(BaseModel, ABC):
         note_copies(splits, problems)
         return replace(data, splits=splits, problems=problems)
 
-    def load(self, request: Request = EVERYTHING, *, trained_on: Collection[str] = ()) -> DataSet:
-        """The data, with a validation split taken from training if it has none.
-
-        It avoids the fingerprints in `trained_on` and their near-copies, unless that is everything.
-        """
-        data = self.load_as_given(request)
+    def _with_validation(self, request: Request, trained_on: Collection[str]) -> DataSet:
+        data = self._as_given(request)
         if "val" in data.splits or "train" not in data.splits or not self.val_fraction:
             return data
         train = data.splits["train"]

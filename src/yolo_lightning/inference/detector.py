@@ -20,7 +20,6 @@ from yolo_lightning.images import ImageSource, as_image
 from yolo_lightning.inference.raw_grid import Grid
 from yolo_lightning.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runtime
 from yolo_lightning.inference.search import Search, Tiles
-from yolo_lightning.inference.torch_runtime import TorchRuntime
 from yolo_lightning.metrics.scoring import Fraction
 from yolo_lightning.models.checkpoint import load_network
 from yolo_lightning.models.provenance import Precision
@@ -97,13 +96,14 @@ class Detector:
             )
         file, device = model_file(Path(path).expanduser()), str(device) if device else None
         exported = _EXPORTED.get(file.suffix.lower())
-        runtime: Runtime = (
-            exported(file, device, precision)
-            if exported
-            else TorchRuntime(
-                resized(load_network(file, trust_code=trust_code), image_size), device, precision
-            )
-        )
+        runtime: Runtime
+        if exported:
+            runtime = exported(file, device, precision)
+        else:
+            from yolo_lightning.inference.torch_runtime import TorchRuntime  # slow to import
+
+            network = resized(load_network(file, trust_code=trust_code), image_size)
+            runtime = TorchRuntime(network, device, precision)
         if exported and image_size and runtime.architecture.dense:  # its file takes any size
             with naming_settings():
                 runtime.architecture = runtime.architecture.at_size(image_size)
@@ -169,6 +169,8 @@ class Detector:
 
     def grid(self, source: ImageSource) -> Grid:
         """What each cell predicts for the whole image, before any threshold or NMS."""
+        from yolo_lightning.inference.torch_runtime import TorchRuntime
+
         if not isinstance(self.runtime, TorchRuntime):
             raise UserError("An ONNX or OpenVINO export has no raw grid. Load the checkpoint.")
         prepared = self._prepare(self.read(source))

@@ -1,7 +1,10 @@
 """Exported networks, run by ONNX Runtime or OpenVINO."""
 
 import json
+import math
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,6 +20,9 @@ from yolo_lightning.system.names import is_utf8
 
 METADATA_KEY = "yolo_lightning"
 OPENVINO_TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
+# Up to this many weights, OpenVINO is far faster if it compiles a network for each shape of input.
+SMALL_NETWORK = 5e6
+COMPILED_PIXELS = 4e6  # of all the shapes that stay compiled, as each holds its own memory
 
 
 class Runtime(Protocol):
@@ -62,44 +68,56 @@ class OpenVinoRuntime:
     """Runs one image at a time: a fixed shape is faster than a batch of a dynamic one."""
 
     def __init__(self, path: Path, device: str | None, precision: str | None) -> None:
-        core = require("openvino").Core()
+        self.path, self.core = path, require("openvino").Core()
+        self.device, self.lock = (device or "cpu").upper(), threading.Lock()
+        self.requests: dict[tuple[int, int], Any] = {}  # by shape, the latest last
         verified = verify_checksums(path)
-        try:
+        with self._loading():
             files = (
                 [path] if is_utf8(path) else map(Path.read_bytes, (path, path.with_suffix(".bin")))
             )
-            model = core.read_model(*files)
+            model = self.model = self.core.read_model(*files)
             stored = model.has_rt_info(METADATA_KEY) and model.get_rt_info(METADATA_KEY).astype(str)
-            self.architecture, self.provenance = _header(stored, path, verified)
-            side = -1 if self.architecture.dense else self.architecture.image_size
-            model.reshape([1, side, side, 3])
-            # Pinned threads fight with those that resize the next image.
-            hints = {"ENABLE_CPU_PINNING": "NO"} if device in (None, "cpu") else {}
-            if precision := precision or self.provenance.default_precision():
-                hints["INFERENCE_PRECISION_HINT"] = OPENVINO_TYPES[precision]
-            compiled = core.compile_model(model, (device or "cpu").upper(), hints)
-            quantised = any(node.get_type_name() == "FakeQuantize" for node in model.get_ops())
-            self.precision = "int8" if quantised else _computed_in(compiled, precision)
-        except RuntimeError as error:
-            raise UserError(f"{path}: OpenVINO cannot load this: {error}") from error
-        self.request, self.lock = compiled.create_infer_request(), threading.Lock()
-        if not self.architecture.dense:
-            self.input = self.request.get_input_tensor().data
-            self.out = [tensor.data for tensor in self.request.output_tensors]
+        self.architecture, self.provenance = _header(stored, path, verified)
+        # Pinned threads fight with those that resize the next image.
+        self.hints = {"ENABLE_CPU_PINNING": "NO"} if self.device == "CPU" else {}
+        if precision := precision or self.provenance.default_precision():
+            self.hints["INFERENCE_PRECISION_HINT"] = OPENVINO_TYPES[precision]
+
+        nodes = [(node.get_type_name(), node) for node in model.get_ops()]
+        weights = sum(math.prod(node.shape) for kind, node in nodes if kind == "Constant")
+        self.any_shape = self.architecture.dense and weights > SMALL_NETWORK
+        compiled = self._request(*2 * [self.architecture.image_size]).get_compiled_model()
+        quantised = any(kind == "FakeQuantize" for kind, _ in nodes)
+        self.precision = "int8" if quantised else _computed_in(compiled, precision)
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.architecture.dense:
-            with self.lock:
-                results = [self.request.infer(image[None]).to_tuple() for image in images]
-            boxes, scores = map(np.concatenate, zip(*results, strict=True))
-            return boxes, scores
-        boxes, scores = (np.empty((len(images), *each.shape[1:]), np.float32) for each in self.out)
         with self.lock:
-            for index, image in enumerate(images):
-                self.input[0] = image
-                self.request.infer(share_outputs=True)
-                boxes[index], scores[index] = self.out[0][0], self.out[1][0]
+            request = self._request(*images.shape[1:3])
+            results = [request.infer(image[None], share_inputs=True).to_tuple() for image in images]
+        boxes, scores = (
+            results[0] if len(results) == 1 else map(np.vstack, zip(*results, strict=True))
+        )
         return boxes, scores
+
+    def _request(self, height: int, width: int) -> Any:
+        shape = (-1, -1) if self.any_shape else (height, width)
+        if (request := self.requests.pop(shape, None)) is None:
+            while self.requests and sum(map(math.prod, [shape, *self.requests])) > COMPILED_PIXELS:
+                del self.requests[next(iter(self.requests))]
+            with self._loading():
+                self.model.reshape([1, *shape, 3])
+                compiled = self.core.compile_model(self.model, self.device, self.hints)
+                request = compiled.create_infer_request()
+        self.requests[shape] = request
+        return request
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            raise UserError(f"{self.path}: OpenVINO cannot load this: {error}") from error
 
 
 def _computed_in(compiled: Any, asked: str | None) -> str:

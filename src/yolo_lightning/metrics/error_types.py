@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from yolo_lightning.boxes import Detections, Objects
+from yolo_lightning.metrics.matching import HIT, IGNORED
 from yolo_lightning.metrics.overlaps import close_pairs
-from yolo_lightning.metrics.voc import HIT, IGNORED
 
 TYPES = ("correct", "localisation", "similar", "other", "background")
 NEAR = 0.1  # the IoU from which a detection is about an object at all

@@ -31,8 +31,8 @@ class Analysis:
         self, split: ScoredSplit, found: list[Detections], scoring: Scoring, folder: RunFolder
     ) -> None:
         self.split, self.found, self.iou, self.folder = split, found, scoring.iou, folder
-        self.metric = split.voc_metric(found, scoring)
-        rankings, labels = self.metric.rankings(), class_labels(split.data.classes)
+        self.matches = split.matches(found, scoring.iou)
+        rankings, labels = self.matches.rankings(), class_labels(split.data.classes)
         self.rankings = [rankings[label] for label in split.labels]
         self.labels = [labels[label] for label in split.labels]  # the classes, in pictures
 
@@ -80,7 +80,7 @@ class Analysis:
         # With all objects: a box on a class that is not scored is still not background.
         objects = [sample.objects for sample in split.samples]
         alike = similarity(split.data.classes, similar)
-        shares = error_shares(self.found, objects, self.metric.outcomes(), alike)[split.labels]
+        shares = error_shares(self.found, objects, self.matches.outcomes, alike)[split.labels]
         counted = np.array([min(each.positives, len(each.scores)) for each in self.rankings])
         if not len(shown := np.flatnonzero(counted)):
             return {"errors": None, "errors_pooled": None}

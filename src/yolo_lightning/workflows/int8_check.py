@@ -56,8 +56,8 @@ class Int8Check:
 
     def _map(self, found: list[Detections]) -> float:
         """Over the classes that the model knows."""
-        ap = self.split.voc_metric(found, CHECKED_BY).compute()["ap"].reshape(-1)
-        return ap[self.labels].nanmean().nan_to_num().item()
+        ap = self.split.matches(found, CHECKED_BY.iou).ap(CHECKED_BY.protocol)[self.labels]
+        return 0.0 if np.isnan(ap).all() else float(np.nanmean(ap))
 
     def _say(self, score: float) -> str:
         return f"mAP {score:.3f} on {self.split.split}; {CHECKED_BY.describe()}"

@@ -13,11 +13,9 @@ from yolo_lightning.data.samples import DataSet, Sample
 from yolo_lightning.errors import UserError
 from yolo_lightning.inference.detector import Detector
 from yolo_lightning.metrics import coco
+from yolo_lightning.metrics.matching import Matches, match
 from yolo_lightning.metrics.scoring import Score, Scoring, ap_by_name
-from yolo_lightning.metrics.voc import VocMeanAveragePrecision
 from yolo_lightning.system.progress import progress
-
-IMAGES_AN_UPDATE = 64  # bounds the metric's working copies of the boxes
 
 
 class ScoredSplit:
@@ -62,13 +60,8 @@ class ScoredSplit:
         )
         return [found[found.labels >= 0] for found in renamed]
 
-    def voc_metric(self, detections: list[Detections], scoring: Scoring) -> VocMeanAveragePrecision:
-        protocol = "voc12" if scoring.protocol == "coco" else scoring.protocol
-        metric = VocMeanAveragePrecision(len(self.data.classes), protocol, scoring.iou)
-        for start in range(0, len(detections), IMAGES_AN_UPDATE):
-            part = slice(start, start + IMAGES_AN_UPDATE)
-            metric.update(detections[part], self.objects[part])
-        return metric
+    def matches(self, detections: list[Detections], min_iou: float) -> Matches:
+        return match(detections, self.objects, len(self.data.classes), min_iou)
 
     def coco_figures(self, detections: list[Detections]) -> np.ndarray:
         # COCO's tools break ties between images by their ids.
@@ -85,7 +78,7 @@ class ScoredSplit:
             by_coco = self.coco_figures(detections) if by_coco is None else by_coco
             ap = by_coco[:, 0]
         else:
-            ap = self.voc_metric(detections, scoring).compute()["ap"].numpy().reshape(-1)
+            ap = self.matches(detections, scoring.iou).ap(scoring.protocol)
         score = Score(
             map=np.nanmean(ap),
             protocol=scoring.protocol,
