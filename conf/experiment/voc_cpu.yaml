@@ -16,4 +16,4 @@ data:
   batch_size: 8
   val_fraction: 0.0
 trainer:
-  max_epochs: 6
+  max_epochs: 5

@@ -4,13 +4,14 @@ A box is (x_min, y_min, x_max, y_max) in continuous coordinates: the first pixel
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 Size = tuple[int, int]  # width, height
+Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +61,10 @@ def corners(centres: Tensor, sizes: Tensor) -> Tensor:
     return torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1)
 
 
-def iou(a: Tensor, b: Tensor) -> Tensor:
+def iou(a: Array, b: Array) -> Array:
     """Intersection over union of boxes (..., 4) that broadcast together. Empty boxes give 0."""
     intersection, union = _intersection_and_union(a, b)
-    return intersection / union.clamp(min=torch.finfo(union.dtype).tiny)
+    return intersection / union.clip(min=_library(a).finfo(union.dtype).tiny)
 
 
 def generalised_iou(a: Tensor, b: Tensor) -> Tensor:
@@ -75,7 +76,8 @@ def generalised_iou(a: Tensor, b: Tensor) -> Tensor:
 
 def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(n, m) from boxes (n, 4) and (m, 4)."""
-    return iou(torch.tensor(a[:, None], dtype=torch.float64), torch.tensor(b)).numpy()
+    # Stored by coordinate, or NumPy's inner loops would have two steps each.
+    return iou(np.asfortranarray(a, float)[:, None], np.asfortranarray(b, float))
 
 
 def has_area(boxes: np.ndarray) -> np.ndarray:
@@ -83,11 +85,16 @@ def has_area(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
 
 
-def _intersection_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    low, high = torch.maximum(a[..., :2], b[..., :2]), torch.minimum(a[..., 2:], b[..., 2:])
-    shared = _area((high - low).clamp(min=0))
+def _intersection_and_union(a: Array, b: Array) -> tuple[Array, Array]:
+    library = _library(a)
+    low, high = library.maximum(a[..., :2], b[..., :2]), library.minimum(a[..., 2:], b[..., 2:])
+    shared = _area((high - low).clip(min=0))
     return shared, _area(a[..., 2:] - a[..., :2]) + _area(b[..., 2:] - b[..., :2]) - shared
 
 
-def _area(sizes: Tensor) -> Tensor:
+def _area(sizes: Array) -> Array:
     return sizes[..., 0] * sizes[..., 1]
+
+
+def _library(array: Tensor | np.ndarray) -> Any:
+    return torch if isinstance(array, Tensor) else np

@@ -104,7 +104,8 @@ def select(
     nms_iou: float | None,
 ) -> Detections:
     """One image's detections, best first and in pixels, from its row of `decode`'s results."""
-    rows, labels = np.nonzero((scores > min_score) & has_area(boxes)[:, None])
+    places = np.flatnonzero(scores > min_score)  # several times as fast as `nonzero` on a table
+    rows, labels = np.divmod(places[has_area(boxes)[places // scores.shape[1]]], scores.shape[1])
     pixels = boxes[rows] * np.array([*size, *size], np.float32)
     return suppress(Detections(pixels, scores[rows, labels], labels, classes), nms_iou)
 
