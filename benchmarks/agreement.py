@@ -18,7 +18,6 @@ from yolo_lightning.models.depthwise import speed_up_gradients
 from yolo_lightning.models.pooling import MaxPool
 from yolo_lightning.system.hardware import best_layout, true_fp32
 from yolo_lightning.system.presets import CONF, preset
-from yolo_lightning.training.cuda_graphs import Graphed
 
 SIDE, IMAGES = 128, 4
 # Rounding tips the odd activation or maximum the other way, which gradients feel most.
@@ -68,26 +67,6 @@ def differences(arguments: dict, device: torch.device) -> dict[str, float]:
         "loss": _worst([(our_loss, loss)]),
         "gradients": _worst_gradient(ours, plain),
     }
-
-
-def replay_differences(arguments: dict, device: torch.device) -> dict[str, float]:
-    """The CUDA graphs of training against the usual passes, over steps whose gradients add up."""
-    torch.manual_seed(0)
-    module = YoloModule(classes=["a", "b"], image_size=SIDE, pretrained=False, **arguments)
-    plain = module.network.to(device, memory_format=best_layout(device))
-    ours = deepcopy(plain)
-    graphed, outputs = Graphed(ours), []
-    with true_fp32():
-        for _ in range(3):
-            images = torch.randint(256, (IMAGES, SIDE, SIDE, 3), dtype=torch.uint8, device=device)
-            found, wanted = graphed(images), plain(images)
-            pulls = [torch.randn_like(each) for each in wanted]
-            for network, prediction in (ours, found), (plain, wanted):
-                torch.autograd.backward(prediction, pulls)
-                network.head.output.weight.data.mul_(1.5)  # a replay must see the change
-            outputs += zip(found, wanted, strict=True)
-    statistics = (torch.cat([*map(torch.flatten, each.buffers())]) for each in (ours, plain))
-    return {"outputs": _worst([*outputs, statistics]), "gradients": _worst_gradient(ours, plain)}
 
 
 def _worst_gradient(ours: torch.nn.Module, plain: torch.nn.Module) -> float:

@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 import plain
 import torch
-from agreement import LIMITS, differences, replay_differences, shipped_models
+from agreement import LIMITS, differences, shipped_models
 from measure import best_time
 
 from yolo_lightning import Detector
@@ -57,13 +57,10 @@ def finish(process: subprocess.Popen, status: int = 0) -> str:
 
 
 def agreement(name: str, arguments: dict) -> Iterator[Row]:
-    comparisons = {"against plain torch": differences}
-    if DEVICE.type == "cuda" and arguments["model"] == "dense":
-        comparisons["in CUDA graphs"] = replay_differences
-    for what, compare in comparisons.items():
-        found = compare(arguments, DEVICE)
-        text = ", ".join(f"{key} {value:.0e}" for key, value in found.items())
-        yield f"{name} {what}", text, all(value <= LIMITS[key] for key, value in found.items())
+    found = differences(arguments, DEVICE)
+    text = ", ".join(f"{key} {value:.0e}" for key, value in found.items())
+    passed = all(value <= LIMITS[key] for key, value in found.items())
+    yield f"{name} against plain torch", text, passed
 
 
 def learning(place: Path) -> Iterator[Row]:

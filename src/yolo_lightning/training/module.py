@@ -26,7 +26,6 @@ from yolo_lightning.models.network import AnyPrediction, Yolo
 from yolo_lightning.system.hardware import true_fp32, varying_shapes
 from yolo_lightning.system.run_folder import model_file
 from yolo_lightning.training.base import BaseModule
-from yolo_lightning.training.cuda_graphs import Graphed, can_record
 from yolo_lightning.training.distributed import places_in_loader
 from yolo_lightning.training.means import Means
 from yolo_lightning.training.scorer import Scorer, thresholds
@@ -96,27 +95,13 @@ class YoloModule(BaseModule):
         self.scorer, self.val_terms = Scorer(self.classes, scoring), Means()
         self.monitor_title = f"mAP ({scoring.protocol})"
         self.save_hyperparameters({"loss": loss_settings, "metric": metric})
-        self._graphed: Graphed | None = None
 
     def forward(self, images: Tensor) -> AnyPrediction:
         """From resized RGB images, uint8 (N, height, width, 3)."""
         return self.network(images)
 
-    def on_train_start(self) -> None:
-        # A subclass may run the network twice a step, and norms that are synchronised communicate.
-        plain = type(self) is YoloModule and self.trainer.world_size == 1
-        if plain and self.device.type == "cuda" and can_record(self.network):
-            self._graphed = Graphed(self.network)
-
-    def on_train_end(self) -> None:
-        self._graphed = None
-
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        if self._graphed and batch.images is not None and batch.images.is_cuda:
-            prediction = self._graphed(batch.images)
-        else:
-            prediction = self.predict_grid(batch)
-        terms = self.loss_terms(prediction, batch)
+        terms = self.loss_terms(self.predict_grid(batch), batch)
         self.log_training(terms, batch, batch_idx)
         return terms["loss"] * batch.plan.weight
 
