@@ -9,6 +9,7 @@ import argparse
 import itertools
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -58,6 +59,17 @@ def detecting(checkpoint: Path, folder: Path) -> None:
         show(f"Detector, batch {len(batch)}", Cost(ours), "plain network", theirs)
 
 
+def one_photo(checkpoint: Path, photo: Path, outputs: Iterator[str]) -> None:
+    seconds = command(
+        "predict", f"checkpoint={checkpoint}", f"source={photo}", next(outputs)
+    ).seconds
+    for kind in "onnx", "openvino":
+        command("export", f"checkpoint={checkpoint}", f"format={kind}", exported := next(outputs))
+        model = f"checkpoint={exported.partition('=')[2]}"
+        ours = command("predict", model, f"source={photo}", next(outputs))
+        show(f"predict, one photo, {kind}", ours, "the checkpoint", seconds)
+
+
 def main(devkit: Path, place: Path) -> None:
     outputs = (f"hydra.run.dir={place / str(number)}" for number in itertools.count())
     folders = {count: place / f"voc{count}" for count in (SMALL, LARGE)}
@@ -73,13 +85,17 @@ def main(devkit: Path, place: Path) -> None:
         ours = command("check_data", *data, next(outputs))
         decoding = python(plain.__file__, "decode", folder).seconds
         show(f"check_data, {count} images", ours, "decoding them", decoding)
-        ours = command("evaluate", model, *data, "split=all", next(outputs))
+        ours = command("evaluate", model, *data, "split=all", scored := next(outputs))
         show(f"evaluate, {count} images", ours, *looking)
+        found = f"detections={scored.partition('=')[2]}/detections/voc"
+        ours = command("evaluate", found, *data, "split=all", next(outputs))
+        show(f"evaluate, results of {count} images", ours, "decoding them", decoding)
         ours = command("predict", model, f"source={folder}", next(outputs))
         show(f"predict, {count} images", ours, *looking)
         ours = command("predict", model, f"source={folder}.avi", next(outputs))
         watching = python(plain.__file__, "video", run.best, f"{folder}.avi").seconds
         show(f"predict, {count} frames", ours, "plain network", watching)
+    one_photo(run.best, min(folders[SMALL].glob("*.jpg")), outputs)
     detecting(run.best, folders[LARGE])
 
 

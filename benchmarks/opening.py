@@ -4,16 +4,22 @@
 
 The images are 64 px JPEGs with three boxes each, so that decoding does not hide the rest. They
 are all different, and then all alike, which is the other extreme for the search for near-copies.
+Each is opened a second time too, from the cache.
 """
 
+import itertools
 import json
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import cv2
 import numpy as np
+
+from yolo_lightning.data.cache import SETTLED
 
 OPEN = """
 import resource, sys, time
@@ -50,24 +56,22 @@ def write_data(root: Path, count: int, alike: bool) -> None:
     (root / "classes.txt").write_text("a")
 
 
-def measure(count: int, alike: bool) -> dict[str, list[float]]:
-    with tempfile.TemporaryDirectory() as place:
-        write_data(Path(place), count, alike)
-        return {
-            name: [
-                *map(
-                    float,
-                    subprocess.check_output([sys.executable, "-c", OPEN, place, name]).split(),
-                )
-            ]
-            for name in (("yolo",) if alike else ("voc", "coco", "yolo"))
-        }
+def opened(root: Path, name: str) -> list[float]:
+    """Seconds and megabytes."""
+    env = os.environ | {"XDG_CACHE_HOME": str(root.with_name("cache"))}
+    output = subprocess.check_output([sys.executable, "-c", OPEN, root, name], env=env)
+    return list(map(float, output.split()))
 
 
 if __name__ == "__main__":
-    for alike in False, True:
-        small, large = measure(10_000, alike), measure(100_000, alike)
-        for name in small:
-            (t0, m0), (t1, m1) = small[name], large[name]
-            print(f"{name + ', alike' * alike:<13}{t0:.1f} to {t1:.1f} s ({t1 / t0:.1f}×)", end="")
-            print(f"  {m0:.0f} to {m1:.0f} MB ({m1 / m0:.1f}×)")
+    for alike, count in itertools.product((False, True), (10_000, 100_000)):
+        with tempfile.TemporaryDirectory() as place:
+            (root := Path(place, "data")).mkdir()
+            write_data(root, count, alike)
+            time.sleep(SETTLED)
+            for name in ("yolo",) if alike else ("voc", "coco", "yolo"):
+                (first, memory), (again, _) = opened(root, name), opened(root, name)
+                print(f"{name + ', alike' * alike:<12}{count:>8,}", end="")
+                print(
+                    f"{first:6.1f} s {memory:4.0f} MB; again {again:4.1f} s, {first / again:.0f}×"
+                )
