@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from hydra._internal.hydra import Hydra
-from hydra._internal.utils import _run_hydra, create_config_search_path, get_args_parser
+from hydra._internal.utils import _run_hydra, create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
@@ -22,6 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from yolo_lightning.cli.arguments import for_hydra, is_sweep
 from yolo_lightning.cli.help import explain, print_help
+from yolo_lightning.cli.parser import hydra_parser
 from yolo_lightning.cli.sweep import run_sweep
 from yolo_lightning.errors import Stopped, UserError
 from yolo_lightning.system.allocator import keep_freed_memory
@@ -46,7 +47,7 @@ def execute(name: str, task: Task, arguments: Sequence[str]) -> dict[str, Any]:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a file it cannot read gets our message
     run_name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}"
     OmegaConf.register_new_resolver("run_name", lambda: run_name, replace=True)
-    parser = get_args_parser()
+    parser = hydra_parser()
     args = parser.parse_intermixed_args(for_hydra(arguments))
     outcomes: list[dict[str, Any] | Exception] = []
 

@@ -1,5 +1,6 @@
 """What is fastest on the device at hand."""
 
+import multiprocessing
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,3 +63,9 @@ def loader_workers(device: torch.device, local_processes: int = 1) -> int:
         return torch.get_num_threads() // 8  # every worker takes a core from the network
     # Not by the threads: launchers and clusters grant one, whatever there is.
     return max(1, min(own_cores(local_processes) - 1, 16))
+
+
+def worker_start_method() -> str | None:
+    """Linux's default, a fork server, would pickle the model and run the user's script again."""
+    spawning = multiprocessing.get_start_method(allow_none=True) == "spawn"
+    return "fork" if platform.system() == "Linux" and not spawning else None

@@ -26,7 +26,7 @@ from yolo_lightning.data.statistics import typical_sizes
 from yolo_lightning.data.unlabelled import new_images
 from yolo_lightning.errors import UserError, naming_settings
 from yolo_lightning.models.architecture import NOT_DENSE
-from yolo_lightning.system.hardware import loader_workers, true_fp32
+from yolo_lightning.system.hardware import loader_workers, true_fp32, worker_start_method
 from yolo_lightning.system.presets import preset
 from yolo_lightning.training.base import BaseModule
 from yolo_lightning.training.feature_cache import FeatureCache
@@ -251,6 +251,7 @@ class YoloDataModule(LightningDataModule):
             batch_size=None,
             sampler=sampler,
             num_workers=workers,
+            multiprocessing_context=worker_start_method() if workers else None,
             persistent_workers=workers > 0,
             pin_memory=device.type == "cuda",
             worker_init_fn=_prepare_worker,
