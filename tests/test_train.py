@@ -44,9 +44,14 @@ def composed(*overrides):
         return resolve(compose("train", list(overrides)))
 
 
+def is_dense(choice):
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return compose("train", [choice]).model.get("dense", False)
+
+
 @pytest.mark.parametrize("choice", CHOICES)
 def test_every_config_builds_a_network_that_its_loss_can_train(choice, tmp_path):
-    dense = choice in ("model=dense", "loss=aligned", "augment=crops", *FINETUNED[1:])
+    dense = choice in ("loss=aligned", "augment=crops") or is_dense(choice)
     small = "data.image_size=32", "model.pretrained=false", "model.freeze=false"
     small += (
         "model.cached_views=0",

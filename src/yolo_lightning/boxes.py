@@ -4,14 +4,13 @@ A box is (x_min, y_min, x_max, y_max) in continuous coordinates: the first pixel
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 Size = tuple[int, int]  # width, height
-Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +60,7 @@ def corners(centres: Tensor, sizes: Tensor) -> Tensor:
     return torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1)
 
 
-def iou(a: Array, b: Array) -> Array:
+def iou[Array: (Tensor, np.ndarray)](a: Array, b: Array) -> Array:
     """Intersection over union of boxes (..., 4) that broadcast together. Empty boxes give 0."""
     intersection, union = _intersection_and_union(a, b)
     return intersection / union.clip(min=_library(a).finfo(union.dtype).tiny)
@@ -85,14 +84,14 @@ def has_area(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
 
 
-def _intersection_and_union(a: Array, b: Array) -> tuple[Array, Array]:
+def _intersection_and_union[Array: (Tensor, np.ndarray)](a: Array, b: Array) -> tuple[Array, Array]:
     library = _library(a)
     low, high = library.maximum(a[..., :2], b[..., :2]), library.minimum(a[..., 2:], b[..., 2:])
     shared = _area((high - low).clip(min=0))
     return shared, _area(a[..., 2:] - a[..., :2]) + _area(b[..., 2:] - b[..., :2]) - shared
 
 
-def _area(sizes: Array) -> Array:
+def _area[Array: (Tensor, np.ndarray)](sizes: Array) -> Array:
     return sizes[..., 0] * sizes[..., 1]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from functools import partial
 
 import helpers
@@ -160,6 +161,13 @@ def test_a_script_can_add_the_commands_exact_resuming(tmp_path):
     with pytest.raises(UserError, match="holds a model already"):
         fit("broken")
     torch.testing.assert_close(fit("broken", "broken/checkpoints/last.ckpt"), whole, rtol=0, atol=0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere workers are spawned")
+def test_workers_are_forked_so_that_nothing_needs_pickling():
+    data = YoloDataModule(FEW, 32, workers=1)
+    data.augment.unpicklable = lambda: None
+    assert next(iter(data.train_dataloader())).images.shape[1:] == (32, 32, 3)
 
 
 SCRIPT = """

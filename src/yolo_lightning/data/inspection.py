@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,8 +19,6 @@ from yolo_lightning.system.progress import progress
 
 # A split may lose this many images, or this share of them, but never most.
 ODD_FILES, ODD_SHARE = 2, 0.05
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Facts(NamedTuple):
@@ -33,7 +31,7 @@ class Facts(NamedTuple):
     cut_short: Path | None = None  # the file, if it lacks its end
 
 
-def inspect_all(inspect: Callable[[T], R], items: Sequence[T], split: str) -> Iterator[R]:
+def inspect_all[T, R](inspect: Callable[[T], R], items: Sequence[T], split: str) -> Iterator[R]:
     """On all cores, with a progress bar."""
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:

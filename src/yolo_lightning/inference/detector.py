@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar, overload
+from typing import Literal, NamedTuple, overload
 
 import numpy as np
 import torch
@@ -27,7 +27,6 @@ from yolo_lightning.models.resizing import resized
 from yolo_lightning.reporting.drawing import draw_detections
 from yolo_lightning.system.run_folder import model_file
 
-T = TypeVar("T")
 Auto = Literal["auto"]
 Names = str | Collection[str]
 
@@ -139,7 +138,7 @@ class Detector:
         keep = self._keep(min_score, classes)
         return self._detect([self._prepare(self.read(source))], *keep)[0]  # type: ignore[arg-type]
 
-    def each(
+    def each[T](
         self,
         items: Iterable[T],
         read: Callable[[T], np.ndarray],

@@ -1,7 +1,7 @@
 """Darknet's layers, and the builder that reads a table of them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from pydantic import PositiveInt
@@ -13,7 +13,6 @@ from yolo_lightning.models.pooling import MaxPool
 
 LEAK = 0.1
 MAX_LAYER_WEIGHTS = 10**9  # YOLO's largest has 205 million
-T = TypeVar("T")
 
 
 class Conv(NamedTuple):
@@ -83,7 +82,7 @@ class OutputConv(FullPrecision, nn.Conv2d):
     pass
 
 
-def table_named(layers: str | T, tables: dict[str, T], key: str) -> T:
+def table_named[T](layers: str | T, tables: dict[str, T], key: str) -> T:
     """A config names one of the tables, or spells out one of its own."""
     if isinstance(layers, str) and layers not in tables:
         raise UserError(f"{key}: {layers} is not one of {', '.join(tables)}.")

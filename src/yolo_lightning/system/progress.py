@@ -1,15 +1,14 @@
 """A progress bar for work that turns out to be long, and only on a terminal."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
-T = TypeVar("T")
 _STYLE: dict[str, Any] = {"leave": False, "delay": 0.5, "disable": None, "dynamic_ncols": True}
 
 
-def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+def progress[T](items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     return tqdm(items, label, total, **_STYLE)
 
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 MAX_ITEMS, MAX_BYTES = 8, 50e6  # of a batch. Three are in memory at a time
 
 
-def batches_ahead(
+def batches_ahead[T](
     items: Iterable[T], bytes_of: Callable[[T], int]
 ) -> Generator[list[T], None, None]:
     """Each batch is read while the caller has the one before. An error comes after its items."""

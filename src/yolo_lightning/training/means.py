@@ -1,15 +1,11 @@
 """Running means that stay on the device until they are asked for."""
 
-from typing import TypeVar
-
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-T = TypeVar("T")
 
-
-def from_all_processes(mine: T) -> list[T]:
+def from_all_processes[T](mine: T) -> list[T]:
     if not dist.is_initialized():
         return [mine]
     shares = [mine] * dist.get_world_size()

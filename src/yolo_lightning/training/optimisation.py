@@ -82,11 +82,14 @@ class ProgressScheduler(LRScheduler):
         self, optimizer: Optimizer, schedule: Callable[[float], float], trainer: Trainer
     ) -> None:
         self.schedule, self.trainer = schedule, trainer
+        self.first_step = 0.0  # in seconds. On a GPU it can outlast the whole warm-up
         super().__init__(optimizer)
 
     def get_lr(self) -> list[Any]:
         trainer = self.trainer
-        share = share_done(trainer) if trainer.global_step else 0.0
+        if trainer.global_step == 1:
+            self.first_step = max((each.time_elapsed() for each in _timers(trainer)), default=0)
+        share = share_done(trainer, self.first_step) if trainer.global_step else 0.0
         if _timers(trainer):
             share = trainer.strategy.broadcast(share)  # each process has its own clock
         factor = self.schedule(share)
@@ -101,13 +104,13 @@ class ProgressScheduler(LRScheduler):
         return {}
 
 
-def share_done(trainer: Trainer) -> float:
+def share_done(trainer: Trainer, uncounted_seconds: float = 0) -> float:
     """Of the run's steps, or of its `max_time` if that is further on."""
     steps = trainer.estimated_stepping_batches
     shares = [trainer.global_step / steps] if 0 < steps < math.inf else []
     for timer in _timers(trainer):
-        used = timer.time_elapsed()
-        shares.append(used / (used + max(timer.time_remaining() or 0, 0)))
+        used, left = timer.time_elapsed() - uncounted_seconds, timer.time_remaining() or 0
+        shares.append(used / (used + left) if left > 0 else 1.0)
     if not shares:
         raise UserError("The schedule needs the run's length: set max_steps or max_time.")
     return min(max(shares), 1.0)
