@@ -123,5 +123,6 @@ def suppress(found: Detections, nms_iou: float | None) -> Detections:
     for label in set(labels.tolist()) - {-1}:
         rows = np.flatnonzero(labels == label)
         ranks = np.arange(len(rows), 0, -1, dtype=np.float32)
-        kept[rows[cv2.dnn.NMSBoxes(rectangles[rows], ranks, 0, nms_iou)]] = True
+        best = cv2.dnn.NMSBoxes(rectangles[rows], ranks, 0, nms_iou)  # type: ignore[arg-type]
+        kept[rows[best]] = True
     return found[kept]

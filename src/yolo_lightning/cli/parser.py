@@ -7,7 +7,7 @@ from hydra._internal.utils import get_args_parser
 
 def hydra_parser() -> ArgumentParser:
     """Hydra 1.3 gives one option a help that is no string, which Python 3.14 began to refuse."""
-    ArgumentParser._check_help = lambda *_: None  # type: ignore[method-assign,attr-defined]
+    ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     try:
         parser = get_args_parser()
     finally:

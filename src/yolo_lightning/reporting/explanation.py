@@ -119,7 +119,7 @@ def _class_map(
         # With one class, or a head that has only scores, every probability is 1.
         numbers = not np.allclose(probabilities, 1)
         for (row, column), label in np.ndenumerate(labels):
-            lines = [short[label]] * bool(ys[1] > 1.2 * ROOMY)
+            lines = [short[int(label)]] * bool(ys[1] > 1.2 * ROOMY)
             text = "\n".join(lines + [f"{probabilities[row, column]:.2f}"] * numbers)
             x, y = xs[column] + xs[1] / 2, ys[row] + ys[1] / 2
             axes.text(x, y, text, size=8, ha="center", va="center", clip_on=True, in_layout=False)
