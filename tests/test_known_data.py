@@ -15,8 +15,6 @@ from helpers import (
     write_blocks,
 )
 
-from yolo_lightning import Detector
-from yolo_lightning.data.custom import Custom
 from yolo_lightning.system.run_folder import RunFolder
 
 DATA = "data=custom", "data.root=data"
@@ -102,12 +100,9 @@ def test_the_default_split_has_no_training_image(command, data, tmp_path, capsys
     assert scored(command, tmp_path) == ["val", held, 0]
     assert results(tmp_path / "out")["map"] == pytest.approx(results(tmp_path / "run")["map"])
 
-    learnt = Detector.load(tmp_path / "run").runtime.provenance.training_images()
-    val = Custom(root=data).load().splits["val"]
-    seen = sum(sample.fingerprint in learnt for sample in val)
-    assert scored(command, tmp_path, "split=val") == ["val", len(val), seen] and seen
-    assert f"trained on {seen} of the {len(val)} images" in capsys.readouterr().out
+    assert scored(command, tmp_path, "split=val") == ["val", 5, 0]  # a tenth, by default
     assert scored(command, tmp_path, "split=all") == ["all", 48, 48 - held]
+    assert f"trained on {48 - held} of the 48 images" in capsys.readouterr().out
 
     write_blocks(data, 4, first=100)
     write(
@@ -131,7 +126,10 @@ def test_init_from_passes_on_what_was_learnt(command, data, tmp_path):
     write_blocks(data, 12, first=100)
     command("train", *RUN, "init_from=first", "hydra.run.dir=run")
     assert results(tmp_path / "run")["trained_on"] == 0 < results(tmp_path / "run")["images"]
-    assert scored(command, tmp_path) == ["val", results(tmp_path / "run")["images"], 0]
+    trained = results(tmp_path / "run")
+    for split in "auto", "val":
+        assert scored(command, tmp_path, f"split={split}") == ["val", trained["images"], 0]
+        assert results(tmp_path / "out")["map"] == pytest.approx(trained["map"])
 
 
 @pytest.mark.parametrize("finished", [True, False])

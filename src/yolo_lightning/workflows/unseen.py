@@ -30,8 +30,10 @@ def choose_split(
     if provenance and model and not provenance.complete:
         data, learnt = format1.data_of_model(source, request, learnt, model)
         old = True
-    else:
-        data = source.load_as_given(request) if split == "auto" else source.load(request)
+    elif split == "auto":
+        data = source.load_as_given(request)
+    else:  # as in training, where `init_from` or a teacher may have moved the hold-out
+        data = source.load(request, trained_on=learnt)
     data.problems.raise_errors()
     if split != "auto":
         if split != "all" and split not in data.splits:
