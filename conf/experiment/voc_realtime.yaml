@@ -1,5 +1,5 @@
 # @package _global_
-# realtime on 07+12: the recipe of the model that comes with the package.
+# realtime's recipe, sized for 07+12 and a GPU.
 defaults:
   - realtime
   - _self_
