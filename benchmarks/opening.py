@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -67,7 +68,9 @@ if __name__ == "__main__":
     for alike, count in itertools.product((False, True), (10_000, 100_000)):
         with tempfile.TemporaryDirectory() as place:
             (root := Path(place, "data")).mkdir()
-            write_data(root, count, alike)
+            # Apart, since the process that is measured starts with its parent's peak memory.
+            with ProcessPoolExecutor(1) as pool:
+                pool.submit(write_data, root, count, alike).result()
             time.sleep(SETTLED)
             for name in ("yolo",) if alike else ("voc", "coco", "yolo"):
                 (first, memory), (again, _) = opened(root, name), opened(root, name)
