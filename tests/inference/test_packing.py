@@ -44,6 +44,25 @@ def test_no_norm_is_left_and_the_outputs_are_the_same(trunk):
     assert_same(source, optimised)
 
 
+@pytest.mark.skipif(not packing.has_onednn(), reason="nothing is packed")
+@pytest.mark.parametrize(("channels", "sides"), [(8, [4, 6]), (192, [5])])
+@torch.no_grad()
+def test_a_small_layer_is_packed_once_for_each_shape(monkeypatch, channels, sides):
+    reorder, packed_for = torch.ops.mkldnn._reorder_convolution_weight, []
+
+    def noting(*arguments):
+        packed_for.append(arguments[-1][-1])
+        return reorder(*arguments)
+
+    monkeypatch.setattr(torch.ops.mkldnn, "_reorder_convolution_weight", noting)
+    conv = nn.Conv2d(channels, channels, 3)
+    packed = packing._PackedConv(conv, [1, channels, 5, 5], "none")
+    for batch, side in (1, 4), (1, 6), (2, 4), (1, 6):
+        x = torch.randn(batch, channels, side, side)
+        torch.testing.assert_close(packed(x), conv(x), atol=1e-4, rtol=1e-3)
+    assert packed_for == sides
+
+
 def test_a_convolution_with_another_use_is_not_folded():
     class Shortcut(nn.Sequential):
         def forward(self, x):

@@ -3,7 +3,8 @@
 They use private operators of torch. If those are gone or behave otherwise, nothing is packed.
 """
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import torch
@@ -14,21 +15,33 @@ from yolo_lightning.models.layers import LEAK, ConvBlock
 from yolo_lightning.models.network import Yolo
 from yolo_lightning.system.hardware import has_onednn
 
+SMALL_LAYER = 2**18  # weights
+KEPT_SHAPES = 8
 _FUSED = {nn.Identity: "none", nn.ReLU: "relu", nn.SiLU: "swish", nn.Hardswish: "hardswish"}
 
 
 class _PackedConv(nn.Module):
-    """`shape` is that of a usual input. Any other gives the same values."""
+    """`shape` is that of a usual input. Any other gives the same values.
+
+    The best layout depends on the shape, and changing it can take longer than a small layer's work.
+    So a small layer keeps a copy of its weight for each of the latest shapes.
+    """
 
     def __init__(self, conv: nn.Conv2d, shape: list[int], fused: str, *scalars: float) -> None:
         super().__init__()
         geometry = conv.padding, conv.stride, conv.dilation, conv.groups
-        self.weight = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *geometry, shape)
+        reorder = partial(torch.ops.mkldnn._reorder_convolution_weight, conv.weight, *geometry)
+        self.weight_for: Callable[[tuple[int, ...]], Tensor]
+        if conv.weight.numel() <= SMALL_LAYER:
+            self.weight_for = lru_cache(KEPT_SHAPES)(reorder)
+        else:
+            weight = reorder(shape)
+            self.weight_for = lambda _: weight
         self.operator = torch.ops.mkldnn._convolution_pointwise.default
         self.dtype, self.others = conv.weight.dtype, (conv.bias, *geometry, fused, scalars, "")
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.operator(x.to(self.dtype), self.weight, *self.others)
+        return self.operator(x.to(self.dtype), self.weight_for((1, *x.shape[1:])), *self.others)
 
 
 class _PackedLinear(nn.Module):
