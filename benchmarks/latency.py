@@ -1,10 +1,12 @@
 """One image at a time, from decoded frame to final boxes, beside Ultralytics YOLO11n at 448 px.
 
-    python benchmarks/latency.py FAST_YOLO_CHECKPOINT VOCDEVKIT PEER_PYTHON
+    python benchmarks/latency.py CHECKPOINT VOCDEVKIT PEER_PYTHON
 
+CHECKPOINT is one for VOC's classes.
 PEER_PYTHON belongs to an environment of its own with ultralytics, openvino and nncf, since
 Ultralytics is under the AGPL. It runs offline with untrained weights, which find nothing and so
 spare it the cost of NMS. The two take turns, and the best of the rounds' medians counts.
+Give it torch 2.14: its export to OpenVINO needs `torch.jit.trace`, which 2.16 lacks.
 """
 
 import argparse
