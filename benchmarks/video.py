@@ -17,8 +17,8 @@ from pathlib import Path
 import cv2
 
 from yolo_lightning import run
+from yolo_lightning.inference.frames import batches_of
 from yolo_lightning.inference.video import Frame, VideoFile, VideoWriter
-from yolo_lightning.system.threads import batches_ahead
 
 SIZE = 1280, 720
 
@@ -27,7 +27,7 @@ def copy(source: Path, target: Path) -> float:
     """In frames a second. Decoding and encoding overlap, as they do in `predict`."""
     video, began, count = VideoFile(source), time.perf_counter(), 0
     with contextlib.closing(VideoWriter(target, video.rate)) as writer:
-        for frames in batches_ahead(video, lambda frame: frame.image.nbytes):
+        for frames in batches_of(video):
             for image, seconds in frames:
                 fits = image.shape[1::-1] == SIZE
                 writer.write(Frame(image if fits else cv2.resize(image, SIZE), seconds))
